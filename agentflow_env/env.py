@@ -1,0 +1,159 @@
+"""The environment: everything of AgentFlow but the planner."""
+
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from numbers import Integral, Real
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from agentflow_env.action import BadAction, read_action
+from agentflow_env.boundary import Boundary, ToolError
+from agentflow_env.errors import InputError, Outage
+from agentflow_env.memory import Memory, Step, Verdict
+from agentflow_env.modules import Executor, Generator, Judge, Tool, Verifier
+from agentflow_env.modules.executor import rule_executor
+from agentflow_env.modules.generator import rule_generator
+from agentflow_env.modules.judge import strict_judge
+from agentflow_env.modules.verifier import rule_verifier
+from agentflow_env.observation import observe, write_hints
+from agentflow_env.spaces import AnyText
+from agentflow_env.tasks import Task
+
+
+class AgentFlowEnv(gym.Env[str, str]):
+    """An executor, a verifier, a generator and a judge around one memory.
+
+    ## Actions
+    Text with a `Tool:` line and a `Sub-goal:` line. A bad action costs a turn and never raises.
+
+    ## Observations
+    Text: the instructions, the question, the steps so far and the turns left.
+
+    ## Rewards
+    0 until the last step, which gives the judge's score, from 0 to 1.
+
+    ## Episode end
+    `terminated` when the verifier stops or no turn is left. `truncated`, with the cause in
+    `info["outage"]`, when a service or module failed; such an episode has no score.
+
+    ## Arguments
+    `tasks` and `tools` (by name); the four modules, each a plain callable; `max_turns`; and
+    worked `examples` for small planners. `gym.make` builds these from paths and names.
+    """
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        tools: Mapping[str, Tool],
+        executor: Executor = rule_executor,
+        verifier: Verifier = rule_verifier,
+        generator: Generator = rule_generator,
+        judge: Judge = strict_judge,
+        max_turns: int = 3,
+        examples: Iterable[Mapping[str, Any]] = (),
+    ) -> None:
+        if not isinstance(max_turns, Integral) or max_turns < 1:
+            raise InputError(f"max_turns must be a whole number from 1 up, not {max_turns!r}.")
+        if not tasks or not tools:
+            raise InputError("An env needs at least one task and one tool.")
+        self._tasks, self._tools, self._max_turns = tasks, tools, max_turns
+        self._executor, self._verifier, self._generator = executor, verifier, generator
+        self._judge = judge
+        self._judge_takes_memory = "memory" in inspect.signature(judge).parameters
+        self._running = False
+        self.observation_space, self.action_space = AnyText(), AnyText()
+        self.metadata = {
+            "render_modes": [],
+            "num_tasks": len(tasks),
+            "tools": list(tools),
+            **write_hints(tools, examples, max_turns),
+        }
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[str, dict[str, Any]]:
+        """Start on a random task, or on task number `options["task"]`."""
+        super().reset(seed=seed)
+        if unknown := set(options or ()) - {"task"}:
+            raise InputError(f"Unknown reset options {sorted(unknown)}: the only one is 'task'.")
+        count = len(self._tasks)
+        index = (options or {}).get("task", self.np_random.integers(count))
+        if not isinstance(index, Integral) or not 0 <= int(index) < count:
+            raise InputError(f"options['task'] must be from 0 to {count - 1}, not {index!r}.")
+        self._task = self._tasks[int(index)]
+        self._memory = Memory(self._task.question)
+        self._boundary = Boundary(self.np_random)
+        self._running = True
+        return self._observe(), {"task_id": self._task.id, "question": self._task.question}
+
+    def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
+        """Execute and verify; at the end, generate and judge."""
+        if not self._running:
+            raise gym.error.ResetNeeded("No episode is running: call reset() first.")
+        try:
+            step = self._execute(action)
+            earlier = self._memory.steps
+            self._memory = replace(self._memory, steps=(*earlier, step))
+            verdict = self._verify() if step.action else None
+            self._memory = replace(self._memory, steps=(*earlier, replace(step, verdict=verdict)))
+            stopped = verdict is not None and verdict.stop
+            if not stopped and len(self._memory.steps) < self._max_turns:
+                return self._observe(), 0.0, False, False, {}
+            answer = self._generate()
+            reward = self._score(answer)
+        except Outage as outage:
+            return self._observe(), 0.0, False, True, self._end("outage", outage=str(outage))
+        info = self._end("verifier" if stopped else "max_turns", answer=answer)
+        return self._observe(), reward, True, False, info
+
+    def _observe(self) -> str:
+        return observe(self.metadata["instructions"], self._memory, self._max_turns)
+
+    def _execute(self, text: str) -> Step:
+        try:
+            action = read_action(text, self._tools)
+        except BadAction as error:
+            return Step(None, error=str(error), fault="bad_action")
+        tool = self._tools[action.tool]
+        try:
+            reply = self._boundary.run("executor", self._executor, action, tool, self._memory)
+        except ToolError as error:
+            return Step(action, action.sub_goal, error=str(error), fault="tool_error")
+        if not isinstance(reply, tuple | list) or len(reply) != 2:
+            raise Outage(f"executor: returned {reply!r:.80}; return (command, result)")
+        return Step(action, _text(reply[0]), _text(reply[1]))
+
+    def _verify(self) -> Verdict:
+        verdict = self._boundary.run("verifier", self._verifier, self._memory)
+        if isinstance(verdict, bool | np.bool_):
+            return Verdict(bool(verdict))
+        if not isinstance(verdict, Verdict):
+            raise Outage(f"verifier: returned {verdict!r:.80}; return a bool or a Verdict")
+        return verdict
+
+    def _generate(self) -> str:
+        return _text(self._boundary.run("generator", self._generator, self._memory))
+
+    def _score(self, answer: str) -> float:
+        extra = {"memory": self._memory} if self._judge_takes_memory else {}
+        score = self._boundary.run("judge", self._judge, self._task, answer, **extra)
+        if not isinstance(score, Real | np.bool_) or not 0 <= float(score) <= 1:
+            raise Outage(f"judge: returned {score!r:.80}; return a score from 0 to 1")
+        return float(score)
+
+    def _end(self, stop: str, **info: str) -> dict[str, Any]:
+        self._running = False
+        return {
+            **info,
+            "stop": stop,
+            "kind": self._task.kind,
+            "gold": list(self._task.answers),
+            "memory": [asdict(step) for step in self._memory.steps],
+        }
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)

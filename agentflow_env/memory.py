@@ -1,0 +1,74 @@
+"""The evolving memory of one episode, and its rendering for the planner."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from agentflow_env.action import Action
+
+FIELD_CHARS = 1_000
+STEPS_CHARS = 6_000
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The verifier's decision."""
+
+    stop: bool
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One turn. `action` is None when the planner's text could not be read."""
+
+    action: Action | None
+    command: str = ""
+    result: str = ""
+    error: str = ""
+    fault: Literal["bad_action", "tool_error"] | None = None
+    verdict: Verdict | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether the tool ran and returned something."""
+        return self.fault is None and bool(self.result.strip())
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The question and the steps so far. It never holds a gold answer."""
+
+    question: str
+    steps: tuple[Step, ...] = ()
+
+    def render(self) -> str:
+        """The whole question, then the latest steps that fit the budget. Every cut is marked."""
+        shown: list[str] = []
+        room = STEPS_CHARS
+        for number in range(len(self.steps), 0, -1):
+            text = _render_step(number, self.steps[number - 1])
+            room -= len(text)
+            if room < 0 and shown:
+                shown.append(f"[steps 1 to {number} cut]")
+                break
+            shown.append(text)
+        return "\n".join([f"Question: {self.question}", *reversed(shown)])
+
+
+def _render_step(number: int, step: Step) -> str:
+    # Shown the action's own labels, or a result on its sub-goal's line, small models go on
+    # to invent results.
+    if step.action is None:
+        asked = f"Step {number} was not understood."
+    else:
+        asked = f"Step {number} asked {step.action.tool}: {_fit(step.action.sub_goal)}"
+    if step.fault:
+        return f"{asked}\nError: {_fit(step.error)}"
+    return f"{asked}\nResult: {_fit(step.result) or '(nothing found)'}"
+
+
+def _fit(text: str) -> str:
+    # Later lines are indented so that none can pass for a line of the memory itself.
+    text = "\n  ".join(text.strip().splitlines())
+    extra = len(text) - FIELD_CHARS
+    return text if extra <= 0 else f"{text[:FIELD_CHARS]} [{extra} characters cut]"

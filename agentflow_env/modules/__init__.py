@@ -1,0 +1,14 @@
+"""The four modules. Each is a plain callable, and ours have the same signatures as a user's."""
+
+from collections.abc import Callable
+from typing import Any
+
+from agentflow_env.action import Action
+from agentflow_env.memory import Memory, Verdict
+
+Tool = Callable[..., Any]
+Executor = Callable[[Action, Tool, Memory], tuple[str, str]]
+Verifier = Callable[[Memory], bool | Verdict]
+Generator = Callable[[Memory], str]
+Judge = Callable[..., float]
+"""Takes the task and the answer, and the memory too if it has a parameter of that name."""

@@ -1,0 +1,30 @@
+"""The content words of English text, as search and the rule verifier see them."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+import Stemmer
+
+_FUNCTION_WORDS = (
+    "a an the of in on at to for from by with as into and or is are was were be been being am "
+    "do does did has have had will would can could who whom whose what which when where why how "
+    "many much that this these those there it its he she his her they their them s t"
+)
+_SKIPPED = frozenset(_FUNCTION_WORDS.split())
+
+
+def fold(text: str) -> str:
+    """Lower case, without the accents of Latin letters."""
+    return re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", text).casefold())
+
+
+def content_words(text: str) -> list[str]:
+    """Stems, in order, without function words."""
+    return [_stem(word) for word in re.findall(r"\w+", fold(text)) if word not in _SKIPPED]
+
+
+@lru_cache(maxsize=200_000)
+def _stem(word: str) -> str:
+    # A stemmer is cheap to make, and is not safe to share between threads.
+    return str(Stemmer.Stemmer("english", 0).stemWord(word))

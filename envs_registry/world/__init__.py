@@ -1,0 +1,1 @@
+"""A seeded, generated world of films, companies, people and cities."""

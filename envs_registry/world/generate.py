@@ -1,0 +1,162 @@
+"""Making the world's entities, documents and questions from a seed."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from agentflow_env.envs_registry.world.wordings import RELATIONS, SUMS
+from agentflow_env.errors import InputError
+from agentflow_env.tasks import Task
+from agentflow_env.tools.calculator import calculator
+from agentflow_env.words import content_words
+
+T = TypeVar("T")
+
+# Each split has entities of its own, which no fact links to another split's.
+SIZES = {"train": 1000, "validation": 60, "test": 200}
+ENTITIES = {"train": 120, "validation": 20, "test": 50}
+
+_NUMBERS = {
+    "year": (1960, 2020),
+    "birth year": (1900, 1940),
+    "minutes": (70, 190),
+    "staff": (20, 900),
+    "population": (1000, 9000),
+}
+_INSTRUMENTS = ("violin", "cello", "flute", "piano", "harp", "trumpet", "oboe", "guitar", "banjo")
+_STARTS = "Bar Cal Dor El Fen Gar Hal Jor Kel Lan Mar Nor Or Pel Ros Sil Tor Val Wen Zan"
+_MIDDLES = "a e i o ba de ga li mo ra si ta"
+_ENDS = "n r s l x nd rk th"
+_NAMES = {
+    "film": ("{} Road", "{} Nights", "{} Rising", "Beyond {}", "{} Story"),
+    "company": ("{} Works", "{} Studios", "{} Media", "{} Group"),
+    "person": tuple(f"{n} {{}}" for n in ("Anna", "Boris", "Clara", "David", "Elena", "Hugo")),
+    "city": ("{}",),
+}
+_LOOKALIKES = {"film": "{} II", "company": "{} East", "person": "{} Junior", "city": "New {}"}
+
+
+@dataclass
+class Entity:
+    kind: str
+    name: str
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class World:
+    documents: list[dict[str, str]]
+    tasks: dict[str, list[Task]]
+
+
+@lru_cache(maxsize=8)
+def make_world(
+    world_seed: int = 0, hops: int = 2, distractors: bool = False, wordings: str = "seen"
+) -> World:
+    """A fifth of the questions have one hop, two fifths 2 to `hops`, and two fifths arithmetic."""
+    if hops not in (2, 3, 4):
+        raise InputError(f"hops must be 2, 3 or 4, not {hops!r}.")
+    if wordings not in ("seen", "unseen"):
+        raise InputError(f"wordings must be 'seen' or 'unseen', not {wordings!r}.")
+    if distractors not in (True, False):
+        raise InputError(f"distractors must be true or false, not {distractors!r}.")
+    rng = random.Random(f"entities {world_seed}")
+    names = _invent_names(rng)
+    documents, tasks = [], {}
+    for split, count in ENTITIES.items():
+        entities = [
+            Entity(kind, rng.choice(forms).format(names.pop()))
+            for kind, forms in _NAMES.items()
+            for _ in range(count)
+        ]
+        twins = [Entity(e.kind, _LOOKALIKES[e.kind].format(e.name)) for e in entities]
+        by_kind = {kind: [e for e in entities if e.kind == kind] for kind in _NAMES}
+        for entity in entities + twins:
+            _give_facts(entity, by_kind, rng)
+        written = [_describe(entity, rng) for entity in entities + twins]
+        documents += written if distractors else written[: len(entities)]
+        asker = _Asker(by_kind, random.Random(f"{split} {world_seed}"), hops, wordings == "unseen")
+        tasks[split] = asker.ask(split, SIZES[split])
+    return World(documents, tasks)
+
+
+def _invent_names(rng: random.Random) -> list[str]:
+    words = [a + b + c for a in _STARTS.split() for b in _MIDDLES.split() for c in _ENDS.split()]
+    rng.shuffle(words)
+    # Names that share a stem would be one word to the search.
+    return list({content_words(word)[0]: word for word in words}.values())
+
+
+def _give_facts(entity: Entity, by_kind: dict[str, list[Entity]], rng: random.Random) -> None:
+    for name, relation in RELATIONS.items():
+        if relation.subject == entity.kind:
+            if relation.value in _NUMBERS:
+                entity.facts[name] = rng.randint(*_NUMBERS[relation.value])
+            else:
+                entity.facts[name] = rng.choice(by_kind.get(relation.value) or _INSTRUMENTS)
+
+
+def _describe(entity: Entity, rng: random.Random) -> dict[str, str]:
+    sentences = [
+        rng.choice(RELATIONS[name].facts).format(s=entity, v=value)
+        for name, value in entity.facts.items()
+    ]
+    rng.shuffle(sentences)
+    return {"title": entity.name, "text": " ".join([f"{entity} is a {entity.kind}.", *sentences])}
+
+
+@dataclass
+class _Asker:
+    entities: dict[str, list[Entity]]
+    rng: random.Random
+    hops: int
+    unseen: bool
+
+    def ask(self, split: str, count: int) -> list[Task]:
+        tasks: dict[str, Task] = {}
+        while len(tasks) < count:
+            turn = len(tasks) % 5
+            if turn in (2, 4):
+                kind, (question, answer) = "arithmetic", self._sum()
+            else:
+                hops = 1 if turn == 0 else self.rng.randint(2, self.hops)
+                kind, (question, answer) = f"{hops}-hop", self._chain(hops)
+            if question:
+                task = Task(f"{split}-{len(tasks)}", question, (answer,), {"kind": kind})
+                tasks.setdefault(question, task)
+        return list(tasks.values())
+
+    def _word(self, wordings: Sequence[T]) -> T:
+        return wordings[-1] if self.unseen else self.rng.choice(wordings[:-1])
+
+    def _chain(self, hops: int) -> tuple[str, str]:
+        while True:
+            path = self.rng.sample(list(RELATIONS), hops)
+            relations = [RELATIONS[name] for name in path]
+            if all(relations[i].value == relations[i + 1].subject for i in range(hops - 1)):
+                break
+        value: Any = self.rng.choice(self.entities[relations[0].subject])
+        phrase, met = value.name, {value.name}
+        for name in path:
+            value = value.facts[name]
+            met.add(str(value))
+        if len(met) <= hops:  # A chain that loops could be answered without following it.
+            return "", ""
+        for relation in relations[:-1]:
+            phrase = self._word(relation.phrases)[0].format(phrase)
+        return self._word(relations[-1].questions).format(phrase), str(value)
+
+    def _sum(self) -> tuple[str, str]:
+        form = self.rng.choice(SUMS)
+        a, b = self.rng.sample(self.entities[RELATIONS[form.relation].subject], 2)
+        n = self.rng.randint(2, 9)
+        x, y = a.facts[form.relation], b.facts[form.relation]
+        answer = calculator(form.expression.format(a=x, b=y, n=n))
+        if int(answer) <= 0 or int(answer) in (x, y):
+            return "", ""
+        return self._word(form.questions).format(a=a, b=b, n=n), answer

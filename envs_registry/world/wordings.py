@@ -1,0 +1,199 @@
+"""The ways in which the world states a fact and asks for one.
+
+The last wording of every list of questions or phrases is reserved: only
+`wordings="unseen"` uses it, so that a planner can be tested on language it never trained on.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A fact about a `subject`. Its `value` is another kind of entity, or a kind of number."""
+
+    subject: str
+    value: str
+    facts: tuple[str, ...]
+    questions: tuple[str, ...]
+    phrases: tuple[tuple[str, str], ...] = ()
+    """Ways to refer to the value, each with the question that finds it."""
+
+
+RELATIONS = {
+    "director": Relation(
+        "film",
+        "person",
+        ("{s} was directed by {v}.", "The director of {s} is {v}.", "{v} directed {s}."),
+        ("Who directed {}?", "Who is the director of {}?", "Which person directed {}?"),
+        (
+            ("the director of {}", "Who is the director of {}?"),
+            ("the person who directed {}", "Which person directed {}?"),
+            ("{}'s director", "Who is the director of {}?"),
+        ),
+    ),
+    "studio": Relation(
+        "film",
+        "company",
+        ("{s} was produced by {v}.", "The company {v} produced {s}.", "Its producer was {v}."),
+        ("Which company produced {}?", "Who produced {}?", "By which firm was {} produced?"),
+        (
+            ("the company that produced {}", "Which company produced {}?"),
+            ("the producer of {}", "Who is the producer of {}?"),
+            ("the firm which produced {}", "Which firm produced {}?"),
+        ),
+    ),
+    "released": Relation(
+        "film",
+        "year",
+        ("{s} was released in {v}.", "It came out in {v}.", "The release of {s} was in {v}."),
+        ("When was {} released?", "In what year was {} released?", "When did {} come out?"),
+    ),
+    "minutes": Relation(
+        "film",
+        "minutes",
+        ("{s} runs for {v} minutes.", "It is {v} minutes long.", "It lasts {v} minutes."),
+        (
+            "How many minutes long is {}?",
+            "How many minutes does {} run?",
+            "For how many minutes does {} last?",
+        ),
+    ),
+    "founder": Relation(
+        "company",
+        "person",
+        ("{s} was founded by {v}.", "The founder of {s} is {v}.", "{v} founded {s}."),
+        ("Who founded {}?", "Who is the founder of {}?", "By whom was {} founded?"),
+        (
+            ("the founder of {}", "Who is the founder of {}?"),
+            ("the person who founded {}", "Which person founded {}?"),
+            ("{}'s founder", "Who is the founder of {}?"),
+        ),
+    ),
+    "base": Relation(
+        "company",
+        "city",
+        ("{s} is based in {v}.", "It has its headquarters in {v}.", "It is based in {v}."),
+        ("Where is {} based?", "In which city is {} based?", "Where is {} headquartered?"),
+        (
+            ("the city where {} is based", "In which city is {} based?"),
+            ("the home city of {}", "What is the home city of {}?"),
+            ("the town in which {} is based", "In which town is {} based?"),
+        ),
+    ),
+    "employees": Relation(
+        "company",
+        "staff",
+        ("{s} has {v} employees.", "It employs {v} people.", "{v} employees work there."),
+        (
+            "How many employees does {} have?",
+            "How many people work at {}?",
+            "How many people does {} employ?",
+        ),
+    ),
+    "birthplace": Relation(
+        "person",
+        "city",
+        ("{s} was born in {v}.", "The birthplace of {s} is {v}.", "{s} was born in the city {v}."),
+        ("Where was {} born?", "In which city was {} born?", "What is the birthplace of {}?"),
+        (
+            ("the city where {} was born", "In which city was {} born?"),
+            ("the birthplace of {}", "What is the birthplace of {}?"),
+            ("the town in which {} was born", "In which town was {} born?"),
+        ),
+    ),
+    "born": Relation(
+        "person",
+        "birth year",
+        ("{s} was born in the year {v}.", "The birth year of {s} is {v}.", "{s} was born in {v}."),
+        ("When was {} born?", "In what year was {} born?", "What is the birth year of {}?"),
+    ),
+    "instrument": Relation(
+        "person",
+        "instrument",
+        ("{s} plays the {v}.", "The instrument that {s} plays is the {v}.", "{s} plays {v}."),
+        (
+            "What instrument does {} play?",
+            "Which instrument is played by {}?",
+            "Name the instrument that {} plays.",
+        ),
+    ),
+    "mayor": Relation(
+        "city",
+        "person",
+        ("The mayor of {s} is {v}.", "{v} is the mayor of {s}.", "Its mayor is {v}."),
+        ("Who is the mayor of {}?", "Who serves as mayor of {}?", "Name the mayor of {}."),
+        (
+            ("the mayor of {}", "Who is the mayor of {}?"),
+            ("the person who is mayor of {}", "Which person is mayor of {}?"),
+            ("{}'s mayor", "Who is the mayor of {}?"),
+        ),
+    ),
+    "population": Relation(
+        "city",
+        "population",
+        ("{s} has a population of {v}.", "{v} people live in {s}.", "Its population is {v}."),
+        (
+            "What is the population of {}?",
+            "How many people live in {}?",
+            "How many inhabitants does {} have?",
+        ),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Sum:
+    """Arithmetic on one numeric relation of the entities {a} and {b}, or of {a} and a number."""
+
+    relation: str
+    expression: str
+    questions: tuple[str, ...]
+
+
+SUMS = (
+    Sum(
+        "population",
+        "{a} + {b}",
+        (
+            "What is the total population of {a} and {b}?",
+            "How many people live in {a} and {b} together?",
+            "What is the combined number of inhabitants of {a} and {b}?",
+        ),
+    ),
+    Sum(
+        "employees",
+        "{a} + {b}",
+        (
+            "How many employees do {a} and {b} have in total?",
+            "How many people work at {a} and {b} together?",
+            "What is the sum of the employees of {a} and {b}?",
+        ),
+    ),
+    Sum(
+        "employees",
+        "{a} - {b}",
+        (
+            "How many more employees does {a} have than {b}?",
+            "How many more people work at {a} than at {b}?",
+            "By how many employees is {a} larger than {b}?",
+        ),
+    ),
+    Sum(
+        "minutes",
+        "{a} - {b}",
+        (
+            "How many minutes longer is {a} than {b}?",
+            "How many more minutes does {a} run than {b}?",
+            "By how many minutes does {a} outlast {b}?",
+        ),
+    ),
+    Sum(
+        "population",
+        "{a} * {n}",
+        (
+            "What is {n} times the population of {a}?",
+            "What is the population of {a} multiplied by {n}?",
+            "How many people would live in a city {n} times as large as {a}?",
+        ),
+    ),
+)

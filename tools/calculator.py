@@ -1,0 +1,73 @@
+"""Exact arithmetic on a syntax tree. Nothing is ever run as code."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from decimal import Context
+from fractions import Fraction
+from typing import Any
+
+MAX_CHARS = 1_000
+MAX_BITS = 10_000
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+}
+_SPELLINGS = str.maketrans({"×": "*", "÷": "/", "−": "-", "^": "**"})
+_HELP = "write numbers and + - * / ** ( ) only"
+
+
+def calculator(expression: str) -> str:
+    """Works out an arithmetic expression."""
+    if len(expression) > MAX_CHARS:
+        raise ValueError(f"the expression is longer than {MAX_CHARS} characters")
+    text = expression.translate(_SPELLINGS).strip(" \t\n?=")
+    text = re.sub(r"(?i)^(what is|calculate|compute|evaluate):?\s*", "", text)
+    text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))|(?<![\d.,])0+(?=\d)", "", text)
+    try:
+        value = _evaluate(ast.parse(text, mode="eval").body)
+    except (SyntaxError, RecursionError):
+        raise ValueError(_HELP) from None
+    except ZeroDivisionError:
+        raise ValueError("division by zero") from None
+    except OverflowError:
+        raise ValueError("the result is too large") from None
+    if value.denominator == 1:
+        return str(value.numerator)
+    rounding = Context(prec=max(12, len(str(int(value))) + 4))
+    return f"{rounding.divide(value.numerator, value.denominator).normalize(rounding):f}"
+
+
+def _evaluate(node: ast.expr) -> Fraction:
+    match node:
+        case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
+            if number == float("inf"):
+                raise OverflowError
+            return Fraction(repr(number))
+        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            return Fraction(_OPERATORS[type(op)](_evaluate(operand)))
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            a, b = _evaluate(left), _evaluate(right)
+            # A power is sized up before it is taken, since taking it could last for hours.
+            if isinstance(op, ast.Pow) and (_bits(a) - 1) * abs(b) > MAX_BITS:
+                raise OverflowError
+            result = _OPERATORS[type(op)](a, b)
+            if isinstance(result, complex):
+                raise ValueError("the result is not a real number")
+            if _bits(Fraction(result)) > MAX_BITS:
+                raise OverflowError
+            return Fraction(result)
+    raise ValueError(_HELP)
+
+
+def _bits(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
