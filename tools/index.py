@@ -73,7 +73,7 @@ class Index:
         ranked = []
         for i in hits[np.argsort(-scores[hits], kind="stable")[:CANDIDATES]]:
             passage, title = self._passages[i], self._titles[i]
-            named = sum(word in words for word in title) / max(1, len(title))
+            named = (sum(word in words for word in title) / max(1, len(title))) ** 2
             opening = LATER_PASSAGE if passage.offset else 1
             ranked.append((passage, float(scores[i]) * (1 + named) * opening))
         return sorted(ranked, key=lambda hit: -hit[1])[:count]

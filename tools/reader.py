@@ -1,6 +1,7 @@
 """The extractive reader: a small model that points at the answer in a passage."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from typing import Any
 
@@ -22,6 +23,13 @@ def read(question: str, passage: str) -> str:
 
 @lru_cache(maxsize=50_000)
 def _read(question: str, passage: str) -> str:
+    # On a thread that ends at once. OpenMP keeps a team for each living thread that has used
+    # torch, and with more of them than cores it slows every later operation in the process.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(_find_span, question, passage).result()
+
+
+def _find_span(question: str, passage: str) -> str:
     import torch
 
     tokenizer, model = _load()

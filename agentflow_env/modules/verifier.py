@@ -1,5 +1,7 @@
 """The rule verifier: a stand-in for a language model that reads the memory."""
 
+from collections import Counter
+
 from agentflow_env.memory import Memory, Verdict
 from agentflow_env.words import content_words
 
@@ -21,5 +23,5 @@ def rule_verifier(memory: Memory) -> Verdict:
     return Verdict(True, "the sub-goals cover the question")
 
 
-def _roots(text: str) -> set[str]:
-    return {word[:_ROOT] if word.isalpha() else word for word in content_words(text)}
+def _roots(text: str) -> Counter[str]:
+    return Counter(word[:_ROOT] if word.isalpha() else word for word in content_words(text))

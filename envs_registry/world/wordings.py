@@ -93,7 +93,11 @@ RELATIONS = {
     "birthplace": Relation(
         "person",
         "city",
-        ("{s} was born in {v}.", "The birthplace of {s} is {v}.", "{s} was born in the city {v}."),
+        (
+            "{s} was born in the town of {v}.",
+            "The birthplace of {s} is the city of {v}.",
+            "{s} was born in the city of {v}.",
+        ),
         ("Where was {} born?", "In which city was {} born?", "What is the birthplace of {}?"),
         (
             ("the city where {} was born", "In which city was {} born?"),

@@ -1,0 +1,1 @@
+"""Learners. They reach an env through the Gymnasium API alone."""

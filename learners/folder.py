@@ -1,0 +1,68 @@
+"""Claiming a run folder, and its config."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from agentflow_env.errors import InputError
+from agentflow_env.files import read_json, require_empty, write_json
+from agentflow_env.learners.checkpoints import FORMAT_VERSION, latest_state
+from agentflow_env.learners.settings import Settings, flag
+
+CONFIG_FILE = "config.json"
+MAY_CHANGE = {"steps", "device", "max_nodes", "save_every", "keep_last"}
+
+
+def read_config(run: Path) -> dict[str, Any]:
+    if not (run / CONFIG_FILE).is_file():
+        raise InputError(f"{run} holds no run: check --run-dir, or start one without --resume.")
+    return read_json(run / CONFIG_FILE, FORMAT_VERSION)
+
+
+def choose(settings: Settings) -> Path:
+    """The folder that the settings may write to. Nothing is written yet."""
+    if not settings.resume:
+        folder = Path(settings.run_dir or time.strftime(f"runs/%Y%m%d-%H%M%S-seed{settings.seed}"))
+        require_empty(folder, "pass --resume to go on with it, or choose another --run-dir")
+        return folder
+    if settings.run_dir is None:
+        raise InputError("--resume needs --run-dir, the folder of the run to go on with.")
+    folder = Path(settings.run_dir)
+    saved, wanted = _flatten(read_config(folder)), _flatten(settings.to_config())
+    changes = [
+        f"{flag(name)} was {saved.get(name)}, not {wanted.get(name)}"
+        for name in sorted((saved.keys() | wanted.keys()) - MAY_CHANGE)
+        if saved.get(name) != wanted.get(name)
+    ]
+    if changes:
+        raise InputError(
+            f"A run resumes with its own settings: {'; '.join(changes)}. "
+            f"To train its planner with others, start a new run with --model {folder}."
+        )
+    if (state := latest_state(folder)) and state["step"] > settings.steps:
+        raise InputError(f"{folder} is at step {state['step']} already: raise --steps.")
+    return folder
+
+
+@contextmanager
+def claim(folder: Path, settings: Settings, start: str) -> Iterator[None]:
+    """Hold the folder against other runs, and write its config."""
+    (folder / "checkpoints").mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another run is using {folder}: choose another --run-dir.") from None
+    with lock:
+        if not settings.resume and (folder / CONFIG_FILE).exists():
+            raise InputError(f"Another run has taken {folder}: choose another --run-dir.")
+        config = {"version": FORMAT_VERSION, **settings.to_config(), "start": start}
+        write_json(folder / CONFIG_FILE, config)
+        yield
+
+
+def _flatten(config: dict[str, Any]) -> dict[str, Any]:
+    return {"algorithm": config["algorithm"], **config["env_kwargs"], **config["settings"]}

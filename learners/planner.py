@@ -1,0 +1,68 @@
+"""A language model as a planner, and finding one in a run folder."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from agentflow_env.errors import InputError
+from agentflow_env.files import read_json, require_empty, write_json
+from agentflow_env.learners.checkpoints import FORMAT_VERSION, best_checkpoint
+from agentflow_env.learners.policy import Policy
+from agentflow_env.learners.prompt import Hints, encode
+from agentflow_env.learners.sampler import make_sampler
+
+HINTS_FILE = "planner.json"
+
+
+class ModelPlanner:
+    """Gives the model's likeliest action for an observation."""
+
+    def __init__(self, policy: Policy, hints: Hints) -> None:
+        self.policy, self.hints = policy, hints
+        self.sampler = make_sampler(policy, hints)
+
+    def __call__(self, observation: str) -> str:
+        return self.batch([observation])[0]
+
+    def batch(self, observations: Sequence[str]) -> list[str]:
+        samples = self.sampler.sample(self.prompts(observations), [0] * len(observations), 0)
+        return [sample.text for sample in samples]
+
+    def prompts(self, observations: Sequence[str]) -> list[list[int]]:
+        policy = self.policy
+        ids = {o: encode(policy.tokenizer, self.hints, o, policy.context) for o in {*observations}}
+        return [ids[observation] for observation in observations]
+
+    def save(self, folder: Path) -> None:
+        self.policy.save(folder)
+        write_json(folder / HINTS_FILE, {"version": FORMAT_VERSION, **asdict(self.hints)})
+
+
+def load_planner(name: str | Path, env: object = None, device: str = "auto") -> ModelPlanner:
+    """A planner from a run folder (its best checkpoint), a checkpoint or a Hugging Face model.
+
+    A trained planner keeps the prompt that it was trained with. Any other model takes the
+    hints in the metadata of `env`.
+    """
+    name = find_model(str(name))
+    saved = Path(name) / HINTS_FILE
+    metadata = read_json(saved, FORMAT_VERSION) if saved.is_file() else getattr(env, "metadata", {})
+    return ModelPlanner(Policy(name, device=device), Hints.read(metadata))
+
+
+def find_model(name: str) -> str:
+    """A run folder's best checkpoint, any other folder's full path, or a hub id as it is."""
+    folder = Path(name).expanduser()
+    if (folder / "checkpoints").is_dir() and (folder / "metrics.jsonl").is_file():
+        return str(best_checkpoint(folder).resolve())
+    if folder.is_dir():
+        return str(folder.resolve())
+    if folder.is_absolute() or name.startswith((".", "runs/")):
+        raise InputError(f"There is no folder {name}: check the path.")
+    return name
+
+
+def export(name: str, folder: Path) -> None:
+    """Write a planner with its adapter merged in, as a plain `transformers` model."""
+    require_empty(folder, "export to a new folder")
+    load_planner(name, device="cpu").save(folder)

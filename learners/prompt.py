@@ -1,0 +1,51 @@
+"""Turning an observation into a chat prompt, with the env's hints."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from agentflow_env.errors import InputError
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What an env may say in its `metadata` about prompting. All of it is optional."""
+
+    instructions: str = ""
+    """Text that opens every observation. It is shown once, not again with each example."""
+    examples: tuple[tuple[str, str], ...] = ()
+    """Worked (observation, action) pairs."""
+    stop_pattern: str | None = None
+    """A regular expression. Sampling stops when it is found in the action."""
+    max_action_tokens: int = 64
+
+    @classmethod
+    def read(cls, metadata: Mapping[str, Any]) -> "Hints":
+        given = {f.name: metadata[f.name] for f in fields(cls) if f.name in metadata}
+        given["examples"] = tuple(map(tuple, given.get("examples", ())))
+        return cls(**given)
+
+
+def encode(tokenizer: Any, hints: Hints, observation: str, context: int | None) -> list[int]:
+    """The prompt's token ids. A prompt is never cut."""
+    # Examples are chat turns: pasted into one message, they give a small model bad actions.
+    texts = [*(text for pair in hints.examples for text in pair), observation]
+    messages = [
+        {"role": "assistant", "content": text}
+        if i % 2
+        else {"role": "user", "content": text.removeprefix(hints.instructions) if i else text}
+        for i, text in enumerate(texts)
+    ]
+    ids: list[int] = tokenizer.apply_chat_template(
+        messages,
+        add_generation_prompt=True,
+        return_dict=False,
+        sanitize_control_tokens=True,
+        enable_thinking=False,
+    )
+    if context is not None and len(ids) + hints.max_action_tokens > context:
+        raise InputError(
+            f"A prompt of {len(ids)} tokens and an action of {hints.max_action_tokens} pass the "
+            f"model's limit of {context}: shorten the question or use a longer-context model."
+        )
+    return ids

@@ -1,0 +1,99 @@
+"""The settings that every algorithm shares. Each field is a command-line flag."""
+
+import math
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from agentflow_env.errors import InputError
+from agentflow_env.evaluation import DEFAULT_ENV
+from agentflow_env.flags import EnvFlags
+
+
+@dataclass
+class Settings(EnvFlags):
+    env_id: str = DEFAULT_ENV
+    """Any Gymnasium env of text. For one of your own, module:Id-v0."""
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    """A causal chat model: a Hugging Face id or folder, or a run folder to train further."""
+    run_dir: Path | None = None
+    """Where to write. Without it, a new folder under runs/."""
+    resume: bool = False
+    """Go on with the run in --run-dir, with its settings."""
+    seed: int = 0
+    """Every random choice follows from this."""
+    steps: int = 30
+    """Batches to collect and learn from."""
+    groups: int = 4
+    """Tasks in a batch."""
+    group_size: int = 8
+    """Episodes of each task."""
+    temperature: float = 1.0
+    """For sampling in training. Evaluation takes the likeliest token."""
+    max_action_tokens: int | None = None
+    """The longest action. Without it, the env's hint."""
+    learning_rate: float | None = None
+    """AdamW's peak rate. Without it, 5e-4 for LoRA and 1e-6 for full weights."""
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    """How the rate falls towards 0 over the steps."""
+    warmup_steps: int = 0
+    """Steps over which the rate first rises."""
+    epochs: int = 1
+    """Times that each batch is learned from."""
+    minibatches: int = 1
+    """Updates in each epoch."""
+    max_grad_norm: float = 1.0
+    """A longer gradient is scaled down to this."""
+    lora_rank: int = 16
+    """The adapter's rank; its alpha is twice this. 0 trains every weight."""
+    device: str = "auto"
+    """cpu, cuda, mps, or the best one here."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """For computing; auto is bf16 on CUDA. Trained weights are always fp32."""
+    dense: bool = False
+    """Use dense rows instead of the prefix tree."""
+    max_nodes: int = 512
+    """Tokens in one training pass, beside those that all rows share. Lower it to save memory."""
+    eval_every: int = 10
+    """Steps between scores on the validation split."""
+    eval_limit: int | None = None
+    """Score at most this many validation and test tasks."""
+    save_every: int = 5
+    """Steps between checkpoints."""
+    keep_last: int = 3
+    """Checkpoints to keep, beside the best one."""
+
+    def __post_init__(self) -> None:
+        self.require(1, "steps", "groups", "epochs", "minibatches", "max_nodes", "keep_last")
+        self.require(1, "eval_every", "save_every", "eval_limit", "max_action_tokens")
+        self.require(1, "group_size")
+        self.require(0, "seed", "warmup_steps", "lora_rank", "learning_rate")
+        self.require(1e-6, "temperature", "max_grad_norm")
+
+    def require(self, least: float, *names: str) -> None:
+        """Refuse a value below `least`."""
+        for name in names:
+            value = getattr(self, name)
+            if value is not None and not least <= value < math.inf:
+                raise InputError(f"{flag(name)} must be {least:g} or more, not {value}.")
+
+    def rate_at(self, step: int) -> float:
+        """The learning rate of a step, counted from 1."""
+        peak = self.learning_rate
+        if peak is None:
+            peak = 5e-4 if self.lora_rank else 1e-6
+        if step <= self.warmup_steps:
+            return peak * step / self.warmup_steps
+        done = (step - 1 - self.warmup_steps) / (self.steps - self.warmup_steps)
+        shapes = {"constant": 1, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
+        return peak * shapes[self.schedule]
+
+    def to_config(self) -> dict[str, Any]:
+        """What a run folder keeps of these settings."""
+        left_out = {"run_dir", "resume", *(f.name for f in fields(EnvFlags))}
+        own = {name: value for name, value in asdict(self).items() if name not in left_out}
+        return {"algorithm": type(self).__name__, "env_kwargs": self.env_kwargs(), "settings": own}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

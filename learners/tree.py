@@ -1,0 +1,77 @@
+"""The prefix tree: rows that share their first tokens share those nodes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+ROOT = -1
+
+
+class Tree:
+    """A trie of tokens. Nodes are numbered as they are added, so parents come first."""
+
+    def __init__(self) -> None:
+        self.tokens: list[int] = []
+        self.parents: list[int] = []
+        self.depths: list[int] = []
+        self._children: dict[tuple[int, int], int] = {}
+        # Where the unbranched run of consecutive nodes that ends at each node begins.
+        self._run_starts: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def add(self, tokens: Sequence[int]) -> list[int]:
+        """Add a row, and return the node of each of its tokens."""
+        path, node = [], ROOT
+        for token in tokens:
+            if (node, token) not in self._children:
+                self._children[node, token] = self.append(node, token)
+            node = self._children[node, token]
+            path.append(node)
+        return path
+
+    def append(self, parent: int, token: int) -> int:
+        """Add a node that no later row will share."""
+        node = len(self)
+        self.tokens.append(token)
+        self.parents.append(parent)
+        self.depths.append(0 if parent == ROOT else self.depths[parent] + 1)
+        self._run_starts.append(self._run_starts[parent] if parent == node - 1 != ROOT else node)
+        return node
+
+    def visible(self, start: int, stop: int) -> NDArray[np.bool_]:
+        """For the nodes from `start` to `stop`, which of the first `stop` nodes each may see."""
+        seen = np.zeros((stop - start, stop), dtype=bool)
+        for row, node in enumerate(range(start, stop)):
+            if self.parents[node] >= start:
+                seen[row] = seen[self.parents[node] - start]
+                seen[row, node] = True
+                continue
+            while node != ROOT:
+                seen[row, self._run_starts[node] : node + 1] = True
+                node = self.parents[self._run_starts[node]]
+        return seen
+
+
+def pack(rows: Sequence[Sequence[int]], max_nodes: int) -> Iterator[list[int]]:
+    """Divide rows among trees of at most `max_nodes`. A longer row gets a tree to itself."""
+    members: list[int] = []
+    size = 0
+    # In sorted order, a row shares the most with the one before it.
+    for i in sorted(range(len(rows)), key=lambda i: list(rows[i])):
+        new = len(rows[i]) - (shared_length(rows[i], rows[members[-1]]) if members else 0)
+        if members and new and size + new > max_nodes:
+            yield members
+            members, size, new = [], 0, len(rows[i])
+        members.append(i)
+        size += new
+    if members:
+        yield members
+
+
+def shared_length(a: Sequence[int], b: Sequence[int]) -> int:
+    """How many first tokens two rows share."""
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))
