@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from numbers import Integral, Real
 from typing import Any
 
@@ -69,7 +69,7 @@ class AgentFlowEnv(gym.Env[str, str]):
             "render_modes": [],
             "num_tasks": len(tasks),
             "tools": list(tools),
-            **write_hints(tools, examples, max_turns),
+            **write_hints(tools, examples, max_turns, verifier),
         }
 
     def reset(
@@ -95,18 +95,16 @@ class AgentFlowEnv(gym.Env[str, str]):
             raise gym.error.ResetNeeded("No episode is running: call reset() first.")
         try:
             step = self._execute(action)
-            earlier = self._memory.steps
-            self._memory = replace(self._memory, steps=(*earlier, step))
-            verdict = self._verify() if step.action else None
-            self._memory = replace(self._memory, steps=(*earlier, replace(step, verdict=verdict)))
-            stopped = verdict is not None and verdict.stop
-            if not stopped and len(self._memory.steps) < self._max_turns:
+            self._memory = self._memory.with_step(step)
+            verdict = self._verify() if step.action else Verdict(False)
+            self._memory = self._memory.with_verdict(verdict)
+            if not verdict.stop and len(self._memory.steps) < self._max_turns:
                 return self._observe(), 0.0, False, False, {}
             answer = self._generate()
             reward = self._score(answer)
         except Outage as outage:
             return self._observe(), 0.0, False, True, self._end("outage", outage=str(outage))
-        info = self._end("verifier" if stopped else "max_turns", answer=answer)
+        info = self._end("verifier" if verdict.stop else "max_turns", answer=answer)
         return self._observe(), reward, True, False, info
 
     def _observe(self) -> str:

@@ -1,6 +1,6 @@
 """The evolving memory of one episode, and its rendering for the planner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from agentflow_env.action import Action
@@ -41,6 +41,13 @@ class Memory:
     question: str
     steps: tuple[Step, ...] = ()
 
+    def with_step(self, step: Step) -> "Memory":
+        return replace(self, steps=(*self.steps, step))
+
+    def with_verdict(self, verdict: Verdict) -> "Memory":
+        """The same memory, with the verifier's decision on its latest step."""
+        return replace(self, steps=(*self.steps[:-1], replace(self.steps[-1], verdict=verdict)))
+
     def render(self) -> str:
         """The whole question, then the latest steps that fit the budget. Every cut is marked."""
         shown: list[str] = []
@@ -52,7 +59,10 @@ class Memory:
                 shown.append(f"[steps 1 to {number} cut]")
                 break
             shown.append(text)
-        return "\n".join([f"Question: {self.question}", *reversed(shown)])
+        lines = [f"Question: {self.question}", *reversed(shown)]
+        if self.steps and (verdict := self.steps[-1].verdict) and verdict.reason:
+            lines.append(f"Check: {_fit(verdict.reason)}")
+        return "\n".join(lines)
 
 
 def _render_step(number: int, step: Step) -> str:
@@ -61,7 +71,7 @@ def _render_step(number: int, step: Step) -> str:
     if step.action is None:
         asked = f"Step {number} was not understood."
     else:
-        asked = f"Step {number} asked {step.action.tool}: {_fit(step.action.sub_goal)}"
+        asked = f'Step {number} gave {step.action.tool} "{_fit(step.action.sub_goal)}"'
     if step.fault:
         return f"{asked}\nError: {_fit(step.error)}"
     return f"{asked}\nResult: {_fit(step.result) or '(nothing found)'}"

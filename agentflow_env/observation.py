@@ -7,11 +7,13 @@ from typing import Any
 from agentflow_env.action import FORMAT, Action
 from agentflow_env.errors import InputError
 from agentflow_env.memory import Memory, Step
-from agentflow_env.modules import Tool
+from agentflow_env.modules import Tool, Verifier
 from agentflow_env.modules.executor import describe_arguments
+from agentflow_env.modules.verifier import rule_verifier
 
 STOP_PATTERN = r"(?i)sub-goal:.*\S.*\n"
 MAX_ACTION_TOKENS = 40
+_EXAMPLE = '{"question": ..., "steps": [[tool, sub-goal, result], ...], "next": [tool, sub-goal]}'
 
 
 def write_instructions(tools: Mapping[str, Tool]) -> str:
@@ -30,33 +32,31 @@ def observe(instructions: str, memory: Memory, max_turns: int) -> str:
 
 
 def write_hints(
-    tools: Mapping[str, Tool], examples: Iterable[Mapping[str, Any]], max_turns: int
+    tools: Mapping[str, Tool],
+    examples: Iterable[Mapping[str, Any]],
+    max_turns: int,
+    verifier: Verifier,
 ) -> dict[str, Any]:
     """The entries of `env.metadata` that tell a learner how to prompt and when to stop."""
     instructions = write_instructions(tools)
     pairs = []
     for example in examples:
         try:
-            question = example["question"]
             steps = [
-                Step(Action(tool, str(sub_goal)), result=str(result))
-                for tool, sub_goal, result in example["steps"]
+                Step(Action(str(tool), str(goal)), str(goal), str(result))
+                for tool, goal, result in example.get("steps", ())
             ]
-        except (KeyError, TypeError, ValueError):
-            raise InputError(
-                'Write each example as {"question": ..., "steps": [[tool, sub-goal, result], ...]}.'
-            ) from None
-        for done, step in enumerate(steps):
-            assert step.action is not None
-            if step.action.tool not in tools:
-                raise InputError(f"An example uses {step.action.tool!r}: add it to `tools`.")
-            memory = Memory(question, tuple(steps[:done]))
-            pairs.append(
-                (
-                    observe(instructions, memory, max(max_turns, len(steps))),
-                    f"Tool: {step.action.tool}\nSub-goal: {step.action.sub_goal}",
-                )
-            )
+            memory = Memory(str(example["question"]), tuple(steps))
+            tool, goal = example["next"]
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise InputError(f"Write each example as {_EXAMPLE}.") from None
+        if tool not in tools:
+            raise InputError(f"An example uses {tool!r}: add it to `tools`.")
+        # A user's verifier may be slow or paid for, so only ours is asked about examples.
+        if steps and verifier is rule_verifier:
+            memory = memory.with_verdict(rule_verifier(memory))
+        observation = observe(instructions, memory, max(max_turns, len(steps) + 1))
+        pairs.append((observation, f"Tool: {tool}\nSub-goal: {goal}"))
     return {
         "instructions": instructions,
         "examples": pairs,

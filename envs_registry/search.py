@@ -11,6 +11,7 @@ import gymnasium as gym
 
 from agentflow_env.boundary import episode_rng
 from agentflow_env.env import AgentFlowEnv
+from agentflow_env.envs_registry.examples import EXAMPLES
 from agentflow_env.envs_registry.world.generate import make_world
 from agentflow_env.errors import InputError
 from agentflow_env.files import Rows, read_rows
@@ -22,23 +23,6 @@ from agentflow_env.vector import ThreadedVectorEnv
 
 Part = str | Callable[..., Any]
 
-EXAMPLES: list[dict[str, Any]] = [
-    {
-        "question": "What is the total height of Mount Kenya and Ben Nevis?",
-        "steps": [
-            ("search", "What is the height of Mount Kenya?", "5199"),
-            ("search", "What is the height of Ben Nevis?", "1345"),
-            ("calculator", "5199 + 1345", "6544"),
-        ],
-    },
-    {
-        "question": "Where did the author of Dracula die?",
-        "steps": [
-            ("search", "Who is the author of Dracula?", "Bram Stoker"),
-            ("search", "Where did Bram Stoker die?", "London"),
-        ],
-    },
-]
 WORLD_OPTIONS = ("world_seed", "hops", "distractors", "wordings")
 
 
@@ -118,7 +102,7 @@ def _arguments(
     if max_turns is None:
         max_turns = max(3, world_options.get("hops", 0)) * (3 if failure_rate else 1)
     if examples is None:
-        examples = [e for e in EXAMPLES if all(step[0] in named for step in e["steps"])]
+        examples = [e for e in EXAMPLES if all(s[0] in named for s in [*e["steps"], e["next"]])]
     return {
         "tasks": chosen,
         "tools": named,

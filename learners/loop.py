@@ -29,6 +29,7 @@ def take_step(algorithm: Algorithm, run: Run, step: int) -> None:
     groups = without_outages(played)
     assign_credit(algorithm, groups)
     with clock("update"):
+        planner.sampler.refresh()  # Its cache is about to go stale, and the update needs the room.
         kept = [group for group in groups if algorithm.keep(group)]
         figures = update(algorithm, planner.policy, run.optimizer, kept, step)
         planner.sampler.refresh()

@@ -30,6 +30,7 @@ class Policy:
         device: str = "auto",
         precision: str = "auto",
         dense: bool = False,
+        lora_layers: float = 1.0,
     ) -> None:
         """`lora_rank` is None to train nothing, and 0 to train every weight."""
         self.device = _choose_device(device)
@@ -53,7 +54,9 @@ class Policy:
         if self.device.type == "cpu":
             # Else the whole KV cache is copied once for each query head, at every token.
             os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
-        self.model: Any = _make_trainable(model, name, lora_rank).to(self.device).eval()
+        self.model: Any = (
+            _make_trainable(model, name, lora_rank, lora_layers).to(self.device).eval()
+        )
         self.parameters = [p for p in self.model.parameters() if p.requires_grad]
         self._reference: list[Tensor] = []
 
@@ -152,7 +155,7 @@ def _load(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
     return tokenizer, model
 
 
-def _make_trainable(model: Any, name: str, lora_rank: int | None) -> Any:
+def _make_trainable(model: Any, name: str, lora_rank: int | None, lora_layers: float) -> Any:
     if _is_adapter(name):
         model = peft.PeftModel.from_pretrained(model, name, is_trainable=bool(lora_rank))
         if lora_rank:
@@ -163,11 +166,15 @@ def _make_trainable(model: Any, name: str, lora_rank: int | None) -> Any:
     if not lora_rank:
         return model.requires_grad_(lora_rank == 0)
     layers = {path.rpartition(".")[2] for path, _ in model.named_modules()}
+    usual = layers >= set(LORA_TARGETS)
+    depth = model.config.get_text_config().num_hidden_layers
+    first = int(depth * (1 - lora_layers))
     config = peft.LoraConfig(
         task_type="CAUSAL_LM",
         r=lora_rank,
         lora_alpha=2 * lora_rank,
-        target_modules=list(LORA_TARGETS) if layers >= set(LORA_TARGETS) else "all-linear",
+        target_modules=list(LORA_TARGETS) if usual else "all-linear",
+        layers_to_transform=list(range(first, depth)) if usual and first else None,
     )
     return peft.get_peft_model(model, config)
 

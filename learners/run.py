@@ -137,7 +137,12 @@ class Run:
         settings = self.settings
         torch.manual_seed(derive("adapter", settings.seed))
         policy = Policy(
-            start, settings.lora_rank, settings.device, settings.precision, settings.dense
+            start,
+            settings.lora_rank,
+            settings.device,
+            settings.precision,
+            settings.dense,
+            settings.lora_layers,
         )
         if settings.needs_reference:
             policy.fix_reference()

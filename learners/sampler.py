@@ -15,6 +15,9 @@ from agentflow_env.learners.prompt import Hints
 from agentflow_env.learners.tree import ROOT, Tree
 
 PREFILL_NODES = 256
+DECODE_NODES = 40
+"""A smaller pass is mostly spent reading the weights, so it is filled up with guessed tokens."""
+MAX_GUESSES = 6
 CACHE_NODES = 4_096
 """A cache that has grown past this is dropped before the next call."""
 
@@ -52,18 +55,19 @@ class _Draws:
         self.samples = [Sample() for _ in seeds]
         self.live = list(range(len(seeds)))
 
-    def extend(self, logits: Tensor) -> None:
-        """Draw a token for each live sample, from its row of `logits`."""
+    def extend(self, rows: list[int], logits: Tensor) -> None:
+        """Draw a token for each of these live samples, from its row of `logits`."""
         logprobs = (logits.float() / (self._temperature or 1.0)).log_softmax(-1)
         if self._temperature:
             totals = logprobs.exp().cumsum(-1)
-            points = logprobs.new_tensor([[1 - self._rngs[i].random()] for i in self.live])
+            points = logprobs.new_tensor([[1 - self._rngs[i].random()] for i in rows])
             tokens = torch.searchsorted(totals, points * totals[:, -1:])
             tokens = tokens.clamp(max=logits.shape[-1] - 1)
         else:
             tokens = logprobs.argmax(-1, keepdim=True)
         drawn = zip(tokens[:, 0].tolist(), logprobs.gather(-1, tokens)[:, 0].tolist(), strict=True)
-        self.live = [i for i, new in zip(self.live, drawn, strict=True) if self._goes_on(i, *new)]
+        ended = {i for i, new in zip(rows, drawn, strict=True) if not self._goes_on(i, *new)}
+        self.live = [i for i in self.live if i not in ended]
 
     def _goes_on(self, i: int, token: int, logprob: float) -> bool:
         sample, pattern = self.samples[i], self._hints.stop_pattern
@@ -126,10 +130,21 @@ class TreeSampler:
         draws = _Draws(self._policy, self._hints, seeds, temperature)
         while tips:
             first = len(tree)
-            nodes = {tip: tree.append(*tip) for tip in dict.fromkeys(tips.values())}
+            nodes: dict[tuple[int, int], int] = {}
+            guesses = min(MAX_GUESSES, DECODE_NODES // len(set(tips.values())) - 1)
+            for i, tip in tips.items():
+                if tip not in nodes:
+                    node = nodes[tip] = tree.append(*tip)
+                    for token in _guess(prompts[i] + draws.samples[i].ids, guesses):
+                        nodes[node, token] = tree.append(node, token)
+                        node = nodes[node, token]
             logits = self._run(len(tree), list(range(len(nodes))))
-            draws.extend(logits[[nodes[tip] - first for tip in tips.values()]])
-            tips = {i: (nodes[tips[i]], draws.samples[i].ids[-1]) for i in draws.live}
+            # A row that draws the guessed token finds its next logits ready. The draws
+            # themselves never look at the guesses, so the distribution is unchanged.
+            while ready := [i for i in draws.live if tips[i] in nodes]:
+                draws.extend(ready, logits[[nodes[tips[i]] - first for i in ready]])
+                tips |= {i: (nodes[tips[i]], draws.samples[i].ids[-1]) for i in ready}
+            tips = {i: tips[i] for i in draws.live}
         return draws.samples
 
     def _run(self, stop: int, wanted: list[int]) -> Tensor:
@@ -145,6 +160,19 @@ class TreeSampler:
         except BaseException:
             self.refresh()  # Some layers hold the new nodes and some do not.
             raise
+
+
+def _guess(tokens: list[int], count: int) -> list[int]:
+    """What followed the row's last tokens when they last occurred: actions copy a great deal."""
+    if count > 0:
+        row = np.array(tokens)
+        ends = np.flatnonzero(row[:-1] == row[-1])
+        for back in range(1, min(4, len(row))):
+            longer = ends[(ends >= back) & (row[ends - back] == row[-1 - back])]
+            ends = longer if len(longer) else ends
+        if len(ends):
+            return tokens[ends[-1] + 1 : ends[-1] + 1 + count]
+    return []
 
 
 class DenseSampler:
@@ -165,7 +193,7 @@ class DenseSampler:
 
         def force_our_draw(ids: Tensor, scores: Tensor) -> Tensor:
             rows = draws.live
-            draws.extend(scores[rows])
+            draws.extend(rows, scores[rows])
             forced = torch.zeros_like(scores)
             forced[rows, [draws.samples[i].ids[-1] for i in rows]] = 1
             return forced

@@ -28,7 +28,7 @@ class Settings(EnvFlags):
     """Tasks in a batch."""
     group_size: int = 8
     """Episodes of each task."""
-    temperature: float = 1.0
+    temperature: float = 0.8
     """For sampling in training. Evaluation takes the likeliest token."""
     max_action_tokens: int | None = None
     """The longest action. Without it, the env's hint."""
@@ -46,13 +46,15 @@ class Settings(EnvFlags):
     """A longer gradient is scaled down to this."""
     lora_rank: int = 16
     """The adapter's rank; its alpha is twice this. 0 trains every weight."""
+    lora_layers: float = 0.6
+    """The top share of layers that get an adapter. The backward pass ends below them."""
     device: str = "auto"
     """cpu, cuda, mps, or the best one here."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """For computing; auto is bf16 on CUDA. Trained weights are always fp32."""
     dense: bool = False
     """Use dense rows instead of the prefix tree."""
-    max_nodes: int = 512
+    max_nodes: int = 384
     """Tokens in one training pass, beside those that all rows share. Lower it to save memory."""
     eval_every: int = 10
     """Steps between scores on the validation split."""
@@ -68,7 +70,9 @@ class Settings(EnvFlags):
         self.require(1, "eval_every", "save_every", "eval_limit", "max_action_tokens")
         self.require(1, "group_size")
         self.require(0, "seed", "warmup_steps", "lora_rank", "learning_rate")
-        self.require(1e-6, "temperature", "max_grad_norm")
+        self.require(1e-6, "temperature", "max_grad_norm", "lora_layers")
+        if self.lora_layers > 1:
+            raise InputError("--lora-layers is a share of the layers: give 1 or less.")
 
     def require(self, least: float, *names: str) -> None:
         """Refuse a value below `least`."""

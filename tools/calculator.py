@@ -23,14 +23,15 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
 }
 _SPELLINGS = str.maketrans({"×": "*", "÷": "/", "−": "-", "^": "**"})
-_HELP = "write numbers and + - * / ** ( ) only"
+_HELP = "not an arithmetic expression"
 
 
 def calculator(expression: str) -> str:
     """Works out an arithmetic expression."""
     if len(expression) > MAX_CHARS:
         raise ValueError(f"the expression is longer than {MAX_CHARS} characters")
-    text = expression.translate(_SPELLINGS).strip(" \t\n?=")
+    text = expression.translate(_SPELLINGS).strip(" \t\n?")
+    text = re.sub(r"=[\d\s.,-]*$", "", text).strip()  # Planners like to add their own guess.
     text = re.sub(r"(?i)^(what is|calculate|compute|evaluate):?\s*", "", text)
     text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))|(?<![\d.,])0+(?=\d)", "", text)
     try:

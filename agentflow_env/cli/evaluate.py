@@ -1,5 +1,7 @@
 """`agentflow eval`."""
 
+import functools
+import traceback
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,10 +88,25 @@ class Eval(EnvFlags):
         if self.planner.endswith(".py"):
             raise InputError(f"Name the function too, as {self.planner}:name.")
         if ":" in self.planner and not Path(self.planner).exists():
-            return load_callable(self.planner)
+            return _without_traceback(load_callable(self.planner))
         from agentflow_env.learners.planner import load_planner
 
         planner = load_planner(self.planner, envs, self.device)
         if planner.hints.instructions != envs.metadata.get("instructions", ""):
             console.print("Differs from the run: the tools' text. The examples are the run's.")
         return planner
+
+
+def _without_traceback(planner: evaluation.Planner) -> evaluation.Planner:
+    @functools.wraps(planner)
+    def guarded(observation: str) -> str:
+        try:
+            return planner(observation)
+        except Exception as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            raise InputError(
+                f"The planner failed: {type(error).__name__}: {error} "
+                f"({frame.filename}, line {frame.lineno})"
+            ) from error
+
+    return guarded

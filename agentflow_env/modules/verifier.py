@@ -1,5 +1,6 @@
 """The rule verifier: a stand-in for a language model that reads the memory."""
 
+import re
 from collections import Counter
 
 from agentflow_env.memory import Memory, Verdict
@@ -11,16 +12,37 @@ _ROOT = 5  # Stems that start alike count as one word: "directed" covers "direct
 def rule_verifier(memory: Memory) -> Verdict:
     """Stop once the sub-goals cover the question, or once earlier results were calculated with."""
     *earlier, last = memory.steps
-    if last.action is None or not last.ok:
-        return Verdict(False, "the last step gave no result")
-    if last.action.tool == "calculator":
+    if last.ok and last.action and last.action.tool == "calculator":
         operands = _roots(last.command)
         if any(step.ok and _roots(step.result) & operands for step in earlier):
             return Verdict(True, "a calculation used earlier results")
     asked = " ".join(step.action.sub_goal for step in memory.steps if step.action and step.ok)
-    if missing := _roots(memory.question) - _roots(asked):
-        return Verdict(False, f"not asked about yet: {', '.join(sorted(missing))}")
+    if rest := _uncovered(memory.question, _roots(asked)):
+        return Verdict(False, f"still open: {rest}")
+    if not last.ok:
+        return Verdict(False, "the last step gave no result")
     return Verdict(True, "the sub-goals cover the question")
+
+
+def _uncovered(question: str, asked: Counter[str]) -> str:
+    """The question with its covered stretches left out, or "" if no content word remains."""
+    words, marks = question.split(), ""
+    for roots in map(_roots, words):
+        if not roots:
+            marks += "f"  # A function word.
+        elif all(asked[root] >= count for root, count in roots.items()):
+            marks += "c"
+            asked.subtract(roots)
+        else:
+            marks += "o"
+    if "o" not in marks:
+        return ""
+    for stretch in reversed(list(re.finditer("c(?:f*c)*", marks))):
+        start, end = stretch.span()
+        if start and words[start - 1].casefold() in ("a", "an", "the"):
+            start -= 1
+        words[start:end] = ["..."]
+    return " ".join(words)
 
 
 def _roots(text: str) -> Counter[str]:

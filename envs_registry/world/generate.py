@@ -25,7 +25,6 @@ _NUMBERS = {
     "staff": (20, 900),
     "population": (1000, 9000),
 }
-_INSTRUMENTS = ("violin", "cello", "flute", "piano", "harp", "trumpet", "oboe", "guitar", "banjo")
 _STARTS = "Bar Cal Dor El Fen Gar Hal Jor Kel Lan Mar Nor Or Pel Ros Sil Tor Val Wen Zan"
 _MIDDLES = "a e i o ba de ga li mo ra si ta"
 _ENDS = "n r s l x nd rk th"
@@ -98,7 +97,7 @@ def _give_facts(entity: Entity, by_kind: dict[str, list[Entity]], rng: random.Ra
             if relation.value in _NUMBERS:
                 entity.facts[name] = rng.randint(*_NUMBERS[relation.value])
             else:
-                entity.facts[name] = rng.choice(by_kind.get(relation.value) or _INSTRUMENTS)
+                entity.facts[name] = rng.choice(by_kind[relation.value])
 
 
 def _describe(entity: Entity, rng: random.Random) -> dict[str, str]:
@@ -138,7 +137,9 @@ class _Asker:
         while True:
             path = self.rng.sample(list(RELATIONS), hops)
             relations = [RELATIONS[name] for name in path]
-            if all(relations[i].value == relations[i + 1].subject for i in range(hops - 1)):
+            linked = all(relations[i].value == relations[i + 1].subject for i in range(hops - 1))
+            # Links through a company or a city are harder to word: the default world has none.
+            if linked and (self.hops > 2 or hops == 1 or relations[0].value == "person"):
                 break
         value: Any = self.rng.choice(self.entities[relations[0].subject])
         phrase, met = value.name, {value.name}
@@ -152,11 +153,11 @@ class _Asker:
         return self._word(relations[-1].questions).format(phrase), str(value)
 
     def _sum(self) -> tuple[str, str]:
-        form = self.rng.choice(SUMS)
+        form = self.rng.choice([form for form in SUMS if self.hops > 2 or not form.hard])
         a, b = self.rng.sample(self.entities[RELATIONS[form.relation].subject], 2)
         n = self.rng.randint(2, 9)
         x, y = a.facts[form.relation], b.facts[form.relation]
         answer = calculator(form.expression.format(a=x, b=y, n=n))
-        if int(answer) <= 0 or int(answer) in (x, y):
+        if int(answer) <= 0:
             return "", ""
         return self._word(form.questions).format(a=a, b=b, n=n), answer

@@ -27,8 +27,8 @@ RELATIONS = {
         ("Who directed {}?", "Who is the director of {}?", "Which person directed {}?"),
         (
             ("the director of {}", "Who is the director of {}?"),
-            ("the person who directed {}", "Which person directed {}?"),
             ("{}'s director", "Who is the director of {}?"),
+            ("the person who directed {}", "Which person directed {}?"),
         ),
     ),
     "studio": Relation(
@@ -65,8 +65,8 @@ RELATIONS = {
         ("Who founded {}?", "Who is the founder of {}?", "By whom was {} founded?"),
         (
             ("the founder of {}", "Who is the founder of {}?"),
-            ("the person who founded {}", "Which person founded {}?"),
             ("{}'s founder", "Who is the founder of {}?"),
+            ("the person who founded {}", "Which person founded {}?"),
         ),
     ),
     "base": Relation(
@@ -111,16 +111,6 @@ RELATIONS = {
         ("{s} was born in the year {v}.", "The birth year of {s} is {v}.", "{s} was born in {v}."),
         ("When was {} born?", "In what year was {} born?", "What is the birth year of {}?"),
     ),
-    "instrument": Relation(
-        "person",
-        "instrument",
-        ("{s} plays the {v}.", "The instrument that {s} plays is the {v}.", "{s} plays {v}."),
-        (
-            "What instrument does {} play?",
-            "Which instrument is played by {}?",
-            "Name the instrument that {} plays.",
-        ),
-    ),
     "mayor": Relation(
         "city",
         "person",
@@ -128,8 +118,8 @@ RELATIONS = {
         ("Who is the mayor of {}?", "Who serves as mayor of {}?", "Name the mayor of {}."),
         (
             ("the mayor of {}", "Who is the mayor of {}?"),
-            ("the person who is mayor of {}", "Which person is mayor of {}?"),
             ("{}'s mayor", "Who is the mayor of {}?"),
+            ("the person who is mayor of {}", "Which person is mayor of {}?"),
         ),
     ),
     "population": Relation(
@@ -152,16 +142,36 @@ class Sum:
     relation: str
     expression: str
     questions: tuple[str, ...]
+    hard: bool = False
+    """Asked only in worlds of three hops or more."""
 
 
 SUMS = (
     Sum(
         "population",
+        "{a} * {n}",
+        (
+            "What is the population of {a} times {n}?",
+            "What is the population of {a} multiplied by {n}?",
+            "How many people would live in a city {n} times as large as {a}?",
+        ),
+    ),
+    Sum(
+        "employees",
+        "{a} - {n}",
+        (
+            "What is the number of employees of {a} minus {n}?",
+            "How many employees does {a} have, minus {n}?",
+            "How many employees would {a} have if {n} left?",
+        ),
+    ),
+    Sum(
+        "population",
         "{a} + {b}",
         (
-            "What is the total population of {a} and {b}?",
-            "How many people live in {a} and {b} together?",
-            "What is the combined number of inhabitants of {a} and {b}?",
+            "What is the population of {a} plus the population of {b}?",
+            "What is the population of {a} added to the population of {b}?",
+            "What is the combined population of {a} and {b}?",
         ),
     ),
     Sum(
@@ -172,15 +182,7 @@ SUMS = (
             "How many people work at {a} and {b} together?",
             "What is the sum of the employees of {a} and {b}?",
         ),
-    ),
-    Sum(
-        "employees",
-        "{a} - {b}",
-        (
-            "How many more employees does {a} have than {b}?",
-            "How many more people work at {a} than at {b}?",
-            "By how many employees is {a} larger than {b}?",
-        ),
+        hard=True,
     ),
     Sum(
         "minutes",
@@ -190,14 +192,6 @@ SUMS = (
             "How many more minutes does {a} run than {b}?",
             "By how many minutes does {a} outlast {b}?",
         ),
-    ),
-    Sum(
-        "population",
-        "{a} * {n}",
-        (
-            "What is {n} times the population of {a}?",
-            "What is the population of {a} multiplied by {n}?",
-            "How many people would live in a city {n} times as large as {a}?",
-        ),
+        hard=True,
     ),
 )

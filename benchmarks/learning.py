@@ -1,0 +1,60 @@
+"""Does the default job learn? Three seeds, a control, two scripted planners, unseen wordings.
+
+python benchmarks/learning.py
+
+Prints the tables of docs/results.md and draws its curve. Run it on an idle machine.
+"""
+
+import json
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import tyro
+from measure import ROOT, evaluate, print_table, train
+
+from agentflow_env.learners.settings import Settings
+
+SCRIPTED = "agentflow_env.envs_registry.world.planners"
+CONTROL = "shuffled rewards"
+
+
+def main(out: Path = Path("runs/learning"), plot: Path = ROOT / "docs/learning-curve.png") -> None:
+    folders = {f"seed {seed}": out / f"seed-{seed}" for seed in range(3)}
+    runs = {name: train(f, "--seed", seed) for seed, (name, f) in enumerate(folders.items())}
+    folders[CONTROL] = out / "control"
+    runs[CONTROL] = train(folders[CONTROL], script=ROOT / "benchmarks/shuffled_control.py")
+    draw(folders, plot)
+
+    rows = {name: evaluate(out / name, f"{SCRIPTED}:{name}") for name in ("repeat", "ideal")}
+    rows["untrained"] = runs["seed 0"]["eval_before"]
+    print_table(rows | {name: run | run["eval_after"] for name, run in runs.items()})
+
+    planners = {"ideal": f"{SCRIPTED}:ideal", "untrained": Settings.model}
+    planners |= {name: str(folder) for name, folder in folders.items() if name != CONTROL}
+    unseen = ("--env-args", "wordings=unseen")
+    print_table(
+        {
+            name: evaluate(out / f"unseen-{name.replace(' ', '-')}", planner, *unseen)
+            for name, planner in planners.items()
+        }
+    )
+
+
+def draw(folders: dict[str, Path], path: Path) -> None:
+    figure, axes = plt.subplots(1, 2, figsize=(9, 3.2), sharey=True, layout="constrained")
+    titles = {"reward": "Reward of each training batch", "validation/accuracy": "Held-out accuracy"}
+    for axis, (key, title) in zip(axes, titles.items(), strict=True):
+        for name, folder in folders.items():
+            rows = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
+            steps, values = zip(*((r["step"], r[key]) for r in rows if key in r), strict=True)
+            style = {"color": "grey", "linestyle": "--"} if name == CONTROL else {}
+            axis.plot(steps, values, marker=".", label=name, **style)
+        axis.set(title=title, xlabel="step", ylim=(0, 1.04))
+        axis.spines[["top", "right"]].set_visible(False)
+        axis.grid(alpha=0.25)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.savefig(path, dpi=130)
+
+
+if __name__ == "__main__":
+    tyro.cli(main, description=__doc__)

@@ -1,0 +1,55 @@
+"""Running the project's own commands, once each, with their time and memory."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parent.parent
+FLOW_GRPO = ROOT / "learners" / "flow_grpo.py"
+
+
+def read(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def train(folder: Path, *flags: object, script: Path = FLOW_GRPO) -> dict[str, Any]:
+    """The run's summary, with `minutes` and `peak_gb`. A finished run is not repeated."""
+    cost = folder / "cost.json"
+    if not cost.exists():
+        start = time.perf_counter()
+        process = subprocess.Popen([sys.executable, script, "--run-dir", folder, *map(str, flags)])
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"Training in {folder} failed. A timed run starts afresh: remove the folder.")
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        minutes = (time.perf_counter() - start) / 60
+        cost.write_text(json.dumps({"minutes": minutes, "peak_gb": peak / 1e9}))
+    return {**read(folder / "summary.json"), **read(cost)}
+
+
+def evaluate(folder: Path, planner: object, *flags: object) -> dict[str, Any]:
+    """The summary of `agentflow eval`. A finished evaluation is not repeated."""
+    if not (folder / "summary.json").exists():
+        arguments = map(str, ["eval", "--planner", planner, "--run-dir", folder, *flags])
+        subprocess.run([sys.executable, "-m", "agentflow_env.cli", *arguments], check=True)
+    return dict(read(folder / "summary.json"))
+
+
+def print_table(rows: dict[str, dict[str, Any]]) -> None:
+    """A Markdown row for each set of scores, with a column for each kind of task."""
+    kinds = list(next(iter(rows.values()))["by_kind"])
+    header = ["planner", "n", "accuracy (95% interval)", *kinds, "minutes", "peak GB"]
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for name, row in rows.items():
+        cells = [
+            name,
+            str(row["n"]),
+            "{:.3f} ({:.2f} to {:.2f})".format(row["accuracy"], *row["ci95"]),
+        ]
+        cells += [f"{row['by_kind'][kind]['accuracy']:.2f}" for kind in kinds]
+        cells += [f"{row[key]:.1f}" if key in row else "" for key in ("minutes", "peak_gb")]
+        print(f"| {' | '.join(cells)} |")

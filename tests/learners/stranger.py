@@ -1,0 +1,28 @@
+"""A text env that knows nothing of this project: write small letters, for one turn or two."""
+
+import gymnasium as gym
+
+
+class Letters(gym.Env):
+    observation_space = action_space = gym.spaces.Text(100)
+
+    def __init__(self, outage_every=0):
+        self.outage_every = outage_every
+
+    def reset(self, *, seed=None, options=None):
+        assert options is None
+        super().reset(seed=seed)
+        self.number = int(self.np_random.integers(100))
+        self.turns = 1 + self.number % 2
+        return f"Write, {self.number}.", {}
+
+    def step(self, action):
+        assert self.turns > 0
+        self.turns -= 1
+        if self.outage_every and sum(action.encode()) % self.outage_every == 0:
+            return "", 100.0, False, True, {"outage": "the scorer is down"}
+        reward = sum("a" <= c <= "z" for c in action[:6]) / 6
+        return "Again.", 0 if self.turns else reward, not self.turns, False, {}
+
+
+gym.register("Letters-v0", Letters)

@@ -1,0 +1,174 @@
+import json
+import signal
+from collections import defaultdict
+
+import peft
+import pytest
+import torch
+import transformers
+from filelock import FileLock
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from agentflow_env import InputError, Outage
+from agentflow_env.learners import loop
+from agentflow_env.learners.checkpoints import best_checkpoint, list_checkpoints
+from agentflow_env.learners.loop import train
+from agentflow_env.learners.planner import export, load_planner
+from agentflow_env.learners.run import Run
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def outcome(run):
+    """All of a run that must repeat exactly."""
+    [weights] = list_checkpoints(run)[-1].glob("*.safetensors")
+    metrics = [
+        {k: v for k, v in row.items() if not k.startswith(("seconds", "validation"))}
+        for row in lines(run / "metrics.jsonl")
+    ]
+    tensors = {name: tensor.tolist() for name, tensor in load_file(weights).items()}
+    return tensors, metrics, lines(run / "trajectories.jsonl")
+
+
+def test_it_learns_a_strangers_env(make_algorithm):
+    summary = train(make_algorithm(steps=30, group_size=8, eval_limit=16, lora_rank=0))
+    assert summary["eval_before"]["n"] == summary["eval_after"]["n"] == 16
+    assert summary["eval_after"]["accuracy"] > summary["eval_before"]["accuracy"] + 0.5
+
+
+@pytest.mark.parametrize(
+    "settings", [{"beta": 0.1, "epochs": 2, "minibatches": 2}, {"lora_rank": 0}]
+)
+def test_l14_two_steps_and_a_resume_equal_four(make_algorithm, tmp_path, settings):
+    train(make_algorithm("whole", **settings))
+    train(make_algorithm("halves", steps=2, **settings))
+    train(make_algorithm("halves", resume=True, **settings))
+    assert outcome(tmp_path / "halves") == outcome(tmp_path / "whole")
+
+
+def test_l16_rollouts_differ_and_the_seed_decides_the_run(make_algorithm, tmp_path):
+    for run, seed in (("a", 0), ("b", 0), ("c", 1)):
+        train(make_algorithm(run, steps=2, seed=seed))
+    assert outcome(tmp_path / "a") == outcome(tmp_path / "b") != outcome(tmp_path / "c")
+    groups = defaultdict(list)
+    for row in lines(tmp_path / "a" / "trajectories.jsonl"):
+        groups[row["step"], row["group"]].append(row)
+    assert len(groups) == 4
+    for group in groups.values():
+        assert len({row["observations"][0] for row in group}) == 1
+        assert len({row["actions"][0] for row in group}) == 4
+
+
+def test_samples_come_from_the_latest_weights(make_algorithm, tmp_path):
+    train(make_algorithm(learning_rate=0.1))
+    assert max(row["sampler_gap"] for row in lines(tmp_path / "run/metrics.jsonl")[1:]) < 1e-4
+
+
+def test_ctrl_c_saves_and_the_resume_is_exact(make_algorithm, tmp_path, monkeypatch):
+    train(make_algorithm("whole"))
+    update = loop.update
+
+    def interrupted(*args):
+        if args[-1] == 3:
+            signal.raise_signal(signal.SIGINT)
+        return update(*args)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "update", interrupted)
+        train(make_algorithm())
+    assert [path.name for path in list_checkpoints(tmp_path / "run")] == ["step-000003"]
+    train(make_algorithm(resume=True))
+    assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
+
+
+def test_a_crash_while_saving_leaves_no_half_checkpoint(make_algorithm, tmp_path, monkeypatch):
+    train(make_algorithm("whole"))
+    train(make_algorithm(steps=2))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(torch, "save", lambda *args: 1 / 0)
+        train(make_algorithm(resume=True))
+    assert [path.name for path in (tmp_path / "run/checkpoints").iterdir()] == ["step-000002"]
+    train(make_algorithm(resume=True))
+    assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
+    rewards = EventAccumulator(str(tmp_path / "run")).Reload().Scalars("reward")
+    assert [event.step for event in rewards] == [1, 2, 3, 4]
+
+
+def test_the_best_checkpoint_and_the_last_few_are_kept(make_algorithm, tmp_path, monkeypatch):
+    scores = iter([0.0, 0.1, 0.9, 0.2, 0.3, 0.4])
+    monkeypatch.setattr(Run, "validate", lambda self: {"validation/accuracy": next(scores)})
+    summary = train(make_algorithm(steps=5, eval_every=1, save_every=1, keep_last=2))
+    assert [int(path.name[-6:]) for path in list_checkpoints(tmp_path / "run")] == [2, 4, 5]
+    assert summary["best_step"] == 2
+    planner = load_planner(tmp_path / "run", device="cpu")
+    for episode in json.loads((tmp_path / "run/eval_after.json").read_text())["episodes"]:
+        assert planner.batch(episode["observations"]) == episode["actions"]
+
+
+@pytest.mark.parametrize("lora_rank", [4, 0])
+def test_checkpoints_and_exports_load_with_plain_libraries(make_algorithm, tmp_path, lora_rank):
+    train(make_algorithm(lora_rank=lora_rank))
+    export(str(tmp_path / "run"), tmp_path / "merged")
+    plain = peft.AutoPeftModelForCausalLM if lora_rank else transformers.AutoModelForCausalLM
+    models = [
+        plain.from_pretrained(str(best_checkpoint(tmp_path / "run"))),
+        transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "merged"),
+        transformers.AutoModelForCausalLM.from_pretrained(make_algorithm().model),
+    ]
+    saved, merged, untrained = (model(torch.tensor([[5, 6]])).logits for model in models)
+    torch.testing.assert_close(saved, merged, atol=1e-4, rtol=0)
+    assert not torch.allclose(saved, untrained, atol=1e-2)
+    assert not (tmp_path / "merged" / "adapter_config.json").exists()
+
+
+def test_a_run_folder_can_be_trained_further(make_algorithm, tmp_path):
+    first = train(make_algorithm("first", steps=6, learning_rate=0.05))
+    second = train(make_algorithm("second", model=str(tmp_path / "first"), steps=1, beta=0.1))
+    assert second["eval_before"] == first["eval_after"] != first["eval_before"]
+    assert lines(tmp_path / "second/metrics.jsonl")[1]["kl"] < 1e-8
+
+
+def test_outages_are_left_out_and_time_limits_are_not(make_algorithm, tmp_path):
+    train(make_algorithm(env_args=("outage_every=4", "max_episode_steps=1")))
+    episodes = lines(tmp_path / "run/trajectories.jsonl")
+    assert {"outage" in e["info"] for e in episodes} == {True, False}
+    for episode in episodes:
+        assert len(episode["advantages"]) == ("outage" not in episode["info"])
+    assert all(row["reward"] <= 1 for row in lines(tmp_path / "run/metrics.jsonl")[1:])
+    with pytest.raises(Outage, match="the scorer is down"):
+        train(make_algorithm("down", env_args=("outage_every=1",)))
+
+
+def test_a_run_folder_is_never_overwritten(make_algorithm, tmp_path):
+    train(make_algorithm(steps=2))
+    before = outcome(tmp_path / "run")
+    with pytest.raises(InputError, match="pass --resume"):
+        train(make_algorithm())
+    with pytest.raises(InputError, match="--seed was 0, not 1"):
+        train(make_algorithm(resume=True, seed=1))
+    with pytest.raises(InputError, match="at step 2 already"):
+        train(make_algorithm(resume=True, steps=1))
+    with FileLock(tmp_path / "run/.lock"), pytest.raises(InputError, match="Another run"):
+        train(make_algorithm(resume=True))
+    assert outcome(tmp_path / "run") == before
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"group_size": 1}, "--group-size must be 2"),
+        ({"temperature": 0}, "--temperature must be"),
+        ({"env_id": "Nothing-v0"}, "No env"),
+        ({"max_turns": 2}, "does not take"),
+        ({"model": "./missing"}, "no folder"),
+        ({"device": "quantum"}, "No device"),
+        ({"resume": True}, "holds no run"),
+    ],
+)
+def test_bad_settings_leave_no_folder_behind(make_algorithm, tmp_path, settings, message):
+    with pytest.raises(InputError, match=message):
+        train(make_algorithm(**settings))
+    assert not (tmp_path / "run").exists()
