@@ -8,13 +8,11 @@ from dataclasses import dataclass
 MAX_ACTION_CHARS = 100_000
 FORMAT = "Tool: <tool name>\nSub-goal: <input for the tool>"
 
-_LABEL = re.compile(
-    r"(?:^[ \t>#*_`\d.)-]{0,12}|(?<=[\s*])(?=[*_]{0,2}(?:tool|sub)))"
-    r"[*_]{0,2}(tool(?:[ _]name)?|sub[-_ ]?goal|context|justification)"
-    # Only bold that closes the label belongs to it: the value may start with * or _ too.
-    r"[*_]{0,2}[ \t]?:(?:\*\*|__)?",
-    re.IGNORECASE | re.MULTILINE,
+_NAME = (
+    r"[*_]{0,2}(tool(?:[ _]name)?|sub[-_ ]?goal|context|justification)[*_]{0,2}[ \t]?:(?:\*\*|__)?"
 )
+_LINE_LABEL = re.compile(rf"^[ \t>#*_`\d.)-]{{0,12}}{_NAME}", re.IGNORECASE | re.MULTILINE)
+_INLINE_LABEL = re.compile(rf"(?<!\w){_NAME}", re.IGNORECASE)
 _THINKING = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
 
 
@@ -39,7 +37,9 @@ def read_action(text: object, tools: Collection[str]) -> Action:
     if len(text) > MAX_ACTION_CHARS:
         raise BadAction(f"the action is longer than {MAX_ACTION_CHARS:,} characters")
     text = _THINKING.sub("", text)
-    fields = _json_fields(text) or _labelled_fields(text)
+    fields = _json_fields(text) or _labelled_fields(text, _LINE_LABEL)
+    if not {"tool", "subgoal"} <= fields.keys():
+        fields = _labelled_fields(text, _INLINE_LABEL)
     name, sub_goal = fields.get("tool", ""), fields.get("subgoal", "")
     if not name or not sub_goal:
         raise BadAction("write a Tool line and a Sub-goal line")
@@ -72,9 +72,9 @@ def _json_fields(text: str) -> dict[str, str]:
     return fields if {"tool", "subgoal"} <= fields.keys() else {}
 
 
-def _labelled_fields(text: str) -> dict[str, str]:
+def _labelled_fields(text: str, labels: re.Pattern[str]) -> dict[str, str]:
     fields: dict[str, str] = {}
-    _, *pieces = _LABEL.split(text)
+    _, *pieces = labels.split(text)
     for label, value in zip(pieces[::2], pieces[1::2], strict=True):
         # A value is one line, so that chatter or an invented result after it is left out.
         lines = (line.strip() for line in value.split("\n") if not line.strip().startswith("```"))

@@ -91,10 +91,10 @@ def summarise(episodes: Sequence[Trajectory], envs: Envs) -> dict[str, Any]:
     """Accuracy is the mean reward over all tasks given; outages are counted beside it."""
     require_a_score(episodes)
     kinds = defaultdict(list)
-    for episode in episodes:
+    rewards = [episode.reward if episode.outage is None else 0.0 for episode in episodes]
+    for episode, reward in zip(episodes, rewards, strict=True):
         if kind := episode.info.get("kind"):
-            kinds[str(kind)].append(episode.reward)
-    rewards = [episode.reward for episode in episodes]
+            kinds[str(kind)].append(reward)
     return {
         "accuracy": fmean(rewards),
         "n": len(rewards),

@@ -26,14 +26,19 @@ EXAMPLES: list[dict[str, Any]] = [
         "next": ("search", "Who is the director of Fargo?"),
     },
     {
+        "question": "What is the area of Elba added to the area of Capri?",
+        "steps": [("search", "What is the area of Elba?", "224")],
+        "next": ("search", "What is the area of Capri?"),
+    },
+    {
         "question": "What is the height of Etna minus 4?",
         "steps": [],
         "next": ("search", "What is the height of Etna?"),
     },
     {
-        "question": "What is the area of Elba added to the area of Capri?",
-        "steps": [("search", "What is the area of Elba?", "224")],
-        "next": ("search", "What is the area of Capri?"),
+        "question": "Where was the mayor of Bergen born?",
+        "steps": [],
+        "next": ("search", "Who is the mayor of Bergen?"),
     },
     {
         "question": "What is the population of Bled times 3?",

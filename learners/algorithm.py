@@ -42,10 +42,9 @@ class Tokens:
 class Algorithm(Settings, ABC):
     """Subclass this as a dataclass: its fields become flags beside the shared ones."""
 
-    @property
     @abstractmethod
-    def needs_reference(self) -> bool:
-        """Whether `loss` reads `Tokens.reference`."""
+    def needs_reference(self, step: int) -> bool:
+        """Whether `loss` reads `Tokens.reference` in this step."""
 
     @abstractmethod
     def advantages(self, group: Group) -> list[list[float]]:

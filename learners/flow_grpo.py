@@ -21,8 +21,8 @@ MAX_LOG_RATIO = 20.0  # exp() of more would overflow the gradient's norm.
 class FlowGRPO(Algorithm):
     """Train a planner in the live loop with Flow-GRPO."""
 
-    beta: float = 0.001
-    """The weight of the KL divergence from the reference, the model that the run starts from."""
+    beta: float = 0.0
+    """The weight of the KL from the starting model. The paper has 0.001; 0 halves an update."""
     clip_low: float = 0.2
     """A token's ratio is clipped at 1 - clip_low."""
     clip_high: float = 0.3
@@ -33,9 +33,9 @@ class FlowGRPO(Algorithm):
         self.require(0, "beta", "clip_low", "clip_high")
         self.require(2, "group_size")
 
-    @property
-    def needs_reference(self) -> bool:
-        return self.beta > 0
+    def needs_reference(self, step: int) -> bool:
+        """Without the KL term, the reference is still run now and then, for the KL curve."""
+        return self.beta > 0 or step == 1 or step % 5 == 0
 
     def advantages(self, group: Group) -> list[list[float]]:
         """(R - mean R) / std R over the group's episodes, the same for every turn."""

@@ -144,7 +144,7 @@ class Run:
             settings.dense,
             settings.lora_layers,
         )
-        if settings.needs_reference:
+        if any(map(settings.needs_reference, range(1, settings.steps + 1))):
             policy.fix_reference()
         hints = Hints.read(self.envs["train"].metadata)
         longest = settings.max_action_tokens or hints.max_action_tokens

@@ -54,7 +54,7 @@ class Settings(EnvFlags):
     """For computing; auto is bf16 on CUDA. Trained weights are always fp32."""
     dense: bool = False
     """Use dense rows instead of the prefix tree."""
-    max_nodes: int = 384
+    max_nodes: int = 512
     """Tokens in one training pass, beside those that all rows share. Lower it to save memory."""
     eval_every: int = 10
     """Steps between scores on the validation split."""

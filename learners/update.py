@@ -47,7 +47,7 @@ def update(
         first = set(map(id, minibatches[0]))
         for row, values in _logprobs(algorithm, policy, [r for r in rows if id(r) not in first]):
             row.old = values
-        if algorithm.needs_reference:
+        if algorithm.needs_reference(step):
             with policy.as_reference():
                 for row, values in _logprobs(algorithm, policy, rows):
                     row.reference = values

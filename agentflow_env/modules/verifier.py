@@ -10,12 +10,14 @@ _ROOT = 5  # Stems that start alike count as one word: "directed" covers "direct
 
 
 def rule_verifier(memory: Memory) -> Verdict:
-    """Stop once the sub-goals cover the question, or once earlier results were calculated with."""
+    """Stop when the sub-goals cover the question, a calculation uses a result, or a step recurs."""
     *earlier, last = memory.steps
     if last.ok and last.action and last.action.tool == "calculator":
         operands = _roots(last.command)
         if any(step.ok and _roots(step.result) & operands for step in earlier):
             return Verdict(True, "a calculation used earlier results")
+    if last.ok and any((s.command, s.result) == (last.command, last.result) for s in earlier):
+        return Verdict(True, "the planner repeats itself")
     asked = " ".join(step.action.sub_goal for step in memory.steps if step.action and step.ok)
     if rest := _uncovered(memory.question, _roots(asked)):
         return Verdict(False, f"still open: {rest}")

@@ -15,7 +15,7 @@ from agentflow_env.words import content_words
 T = TypeVar("T")
 
 # Each split has entities of its own, which no fact links to another split's.
-SIZES = {"train": 1000, "validation": 60, "test": 200}
+SIZES = {"train": 1000, "validation": 40, "test": 200}
 ENTITIES = {"train": 120, "validation": 20, "test": 50}
 
 _NUMBERS = {

@@ -94,9 +94,9 @@ RELATIONS = {
         "person",
         "city",
         (
+            "{s} was born in {v}, a small town.",
             "{s} was born in the town of {v}.",
-            "The birthplace of {s} is the city of {v}.",
-            "{s} was born in the city of {v}.",
+            "{s} was born and raised in {v}.",
         ),
         ("Where was {} born?", "In which city was {} born?", "What is the birthplace of {}?"),
         (
@@ -108,7 +108,11 @@ RELATIONS = {
     "born": Relation(
         "person",
         "birth year",
-        ("{s} was born in the year {v}.", "The birth year of {s} is {v}.", "{s} was born in {v}."),
+        (
+            "{s} was born in the year {v}.",
+            "The birth year of {s} is {v}.",
+            "The year of birth of {s} is {v}.",
+        ),
         ("When was {} born?", "In what year was {} born?", "What is the birth year of {}?"),
     ),
     "mayor": Relation(
@@ -157,12 +161,12 @@ SUMS = (
         ),
     ),
     Sum(
-        "employees",
+        "population",
         "{a} - {n}",
         (
-            "What is the number of employees of {a} minus {n}?",
-            "How many employees does {a} have, minus {n}?",
-            "How many employees would {a} have if {n} left?",
+            "What is the population of {a} minus {n}?",
+            "What is the population of {a} reduced by {n}?",
+            "How many people would live in {a} if {n} left?",
         ),
     ),
     Sum(

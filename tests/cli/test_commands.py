@@ -79,7 +79,7 @@ def test_train_resume_evaluate_and_export(agentflow, python, root, tiny, tmp_pat
 
 
 def test_the_default_job_takes_a_step_and_every_curve_is_explained(python, root, tmp_path):
-    flags = "--steps 1 --eval-limit 2 --groups 2 --group-size 4 --beta 0.001 --run-dir run"
+    flags = "--steps 1 --eval-limit 2 --groups 2 --group-size 4 --run-dir run"
     done = python(root / "learners/flow_grpo.py", *flags.split())
     assert done.returncode == 0, done.stderr
     board = EventAccumulator(str(tmp_path / "run")).Reload()

@@ -148,7 +148,7 @@ def test_gymnasiums_wrappers():
     env = gym.wrappers.TransformObservation(env, str.upper, env.observation_space)
     env.reset(options={"task": 0})
     say(env, "x")
-    observation, _, _, truncated, info = say(env, "x")
+    observation, _, _, truncated, info = say(env, "y")
     assert "PERU" in observation
     assert truncated
     assert info["episode"]["l"] == 2

@@ -25,6 +25,12 @@ def test_the_verifier_never_stops_on_a_failed_or_empty_result(last):
     assert not stops(FIRST, Step(SECOND, result="Zavrazhye"), last)
 
 
+def test_the_verifier_says_what_is_still_open_and_stops_a_loop():
+    assert rule_verifier(Memory(QUESTION, (FIRST,))).reason == "still open: Where was ... born?"
+    assert stops(FIRST, FIRST)
+    assert not stops(Step(SECOND), Step(SECOND))
+
+
 def test_a_word_that_is_asked_twice_must_be_covered_twice():
     first = Step(Action("search", "Who is the father of Ann?"), result="Bob")
     assert not stops(first, question="Who is the father of the father of Ann?")

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from agentflow_env import InputError, Task
 from agentflow_env.tasks import hold_out, load_tasks
 
-TEXT = '{"id": "007", "question": "Où?", "answer": "Café", "level": 1}\n{"question": "n", "answer": 0}\n'
+TEXT = """{"id": "007", "question": "Où?", "answer": "Café", "level": 1}
+{"question": "n", "answer": 0}
+"""
 
 
 @pytest.mark.parametrize(

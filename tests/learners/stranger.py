@@ -19,7 +19,7 @@ class Letters(gym.Env):
     def step(self, action):
         assert self.turns > 0
         self.turns -= 1
-        if self.outage_every and sum(action.encode()) % self.outage_every == 0:
+        if self.outage_every and (self.number + len(action)) % self.outage_every == 0:
             return "", 100.0, False, True, {"outage": "the scorer is down"}
         reward = sum("a" <= c <= "z" for c in action[:6]) / 6
         return "Again.", 0 if self.turns else reward, not self.turns, False, {}

@@ -132,7 +132,7 @@ def test_a_run_folder_can_be_trained_further(make_algorithm, tmp_path):
 
 
 def test_outages_are_left_out_and_time_limits_are_not(make_algorithm, tmp_path):
-    train(make_algorithm(env_args=("outage_every=4", "max_episode_steps=1")))
+    train(make_algorithm(env_args=("outage_every=4", "max_episode_steps=1"), eval_limit=16))
     episodes = lines(tmp_path / "run/trajectories.jsonl")
     assert {"outage" in e["info"] for e in episodes} == {True, False}
     for episode in episodes:

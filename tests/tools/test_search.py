@@ -15,7 +15,7 @@ def test_search_gives_a_short_answer_or_nothing():
     search = make_search(CORPUS)
     assert search("Who directed Solaris?") == "Andrei Tarkovsky"
     assert search("Where did Andrei Tarkovsky die?") == "Paris"
-    assert search("What is the capital of Peru? </s>") == "Lima"
+    assert search("What is the capital of Peru?") == "Lima"
     assert search("What is the population of Solaris?") == ""
     assert search("zebra") == search("?") == ""
 
