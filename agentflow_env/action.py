@@ -78,7 +78,8 @@ def _labelled_fields(text: str, labels: re.Pattern[str]) -> dict[str, str]:
     for label, value in zip(pieces[::2], pieces[1::2], strict=True):
         # A value is one line, so that chatter or an invented result after it is left out.
         lines = (line.strip() for line in value.split("\n") if not line.strip().startswith("```"))
-        fields.setdefault(_field(label), _unwrap(next(filter(None, lines), "")))
+        line = next(filter(None, lines), "")
+        fields.setdefault(_field(label), "" if line.startswith("Result:") else _unwrap(line))
     return fields
 
 

@@ -31,9 +31,9 @@ def make_envs(env_id: str, count: int, **kwargs: Any) -> Envs:
         raise InputError(
             f"No env {env_id!r}: {first_line(error)} For an env of your own, write module:Id-v0."
         ) from None
-    if str(spec.vector_entry_point).startswith("agentflow_env."):
-        return gym.make_vec(spec, count, autoreset_mode=AutoresetMode.DISABLED, **kwargs)
     try:
+        if str(spec.vector_entry_point).startswith("agentflow_env."):
+            return gym.make_vec(spec, count, autoreset_mode=AutoresetMode.DISABLED, **kwargs)
         # The checker would warn at each observation that `spaces.Text` does not hold.
         envs = [gym.make(spec, disable_env_checker=True, **kwargs) for _ in range(count)]
     except TypeError as error:

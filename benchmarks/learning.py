@@ -3,6 +3,7 @@
 python benchmarks/learning.py
 
 Prints the tables of docs/results.md and draws its curve. Run it on an idle machine.
+Finished parts in --out are not run again, so remove that folder after a change to the code.
 """
 
 import json

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 EXPECTED = {
-    "custom_planner.py": "Accuracy: 0.",
+    "custom_planner.py": "reward 1.0",
     "custom_tool.py": "Reward: 1.0",
     "own_data.py": "Reward: 1.0",
     "use_trained_planner.py": "Step 1 gave search",

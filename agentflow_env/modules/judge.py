@@ -29,7 +29,7 @@ def strict_judge(task: Task, answer: str) -> float:
 
 
 def _same(answer: str, gold: str) -> bool:
-    answer, gold = (fold(text).replace("−", "-").strip() for text in (answer, gold))
+    answer, gold = (re.sub(r"[\u2010-\u2013\u2212]", "-", fold(text)).strip() for text in (answer, gold))
     if not answer:
         return False
     if max(len(answer), len(gold)) <= _LONGEST_VALUE:
@@ -68,6 +68,8 @@ def _tokens(text: str) -> list[str | Decimal]:
         token = match[0]
         if match["number"]:
             tokens.append(Decimal(token.replace(",", "")))
+        elif token in "!/:" and text[match.start() - 1 : match.start()].isdigit():
+            tokens.append(token)  # After a digit these carry meaning: 4!, 1/2, 3:1.
         elif token in "#%" or not (token == "`" or unicodedata.category(token[0])[0] == "P"):
             tokens.append(token)
     return tokens[1:] if len(tokens) > 1 and tokens[0] in ("a", "an", "the") else tokens

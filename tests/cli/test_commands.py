@@ -49,6 +49,7 @@ def test_eval_scores_a_function(agentflow, tmp_path, planner):
         ("--planner tools.py:planner --limit 0", "1 or more"),
         ("--planner tools.py:planner --run-dir .", "not empty"),
         ("--planner tools.py:planner --env-args hops", "name=value"),
+        ("--planner tools.py:planner --env-args tools=3", "does not take these settings"),
     ],
 )
 def test_bad_input_gives_one_message(agentflow, line, message):

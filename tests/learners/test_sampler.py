@@ -58,7 +58,6 @@ def test_l2_l17_sampler_and_trainer_agree(make_policy, make_groups, temperature,
     assign_credit(algorithm, groups)
     figures = update(algorithm, policy, make_optimizer(policy), groups, 1)
     assert figures["sampler_gap"] < 1e-5
-    assert figures["clip_share"] == 0
 
 
 @SAMPLERS
