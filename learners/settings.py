@@ -22,21 +22,21 @@ class Settings(EnvFlags):
     """Go on with the run in --run-dir, with its settings."""
     seed: int = 0
     """Every random choice follows from this."""
-    steps: int = 30
+    steps: int = 25
     """Batches to collect and learn from."""
-    groups: int = 4
+    groups: int = 6
     """Tasks in a batch."""
-    group_size: int = 8
+    group_size: int = 6
     """Episodes of each task."""
     temperature: float = 0.8
     """For sampling in training. Evaluation takes the likeliest token."""
     max_action_tokens: int | None = None
     """The longest action. Without it, the env's hint."""
     learning_rate: float | None = None
-    """AdamW's peak rate. Without it, 5e-4 for LoRA and 1e-6 for full weights."""
+    """AdamW's peak rate. Without it, 2.5e-4 for LoRA and 1e-6 for full weights."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
     """How the rate falls towards 0 over the steps."""
-    warmup_steps: int = 0
+    warmup_steps: int = 3
     """Steps over which the rate first rises."""
     epochs: int = 1
     """Times that each batch is learned from."""
@@ -85,7 +85,7 @@ class Settings(EnvFlags):
         """The learning rate of a step, counted from 1."""
         peak = self.learning_rate
         if peak is None:
-            peak = 5e-4 if self.lora_rank else 1e-6
+            peak = 2.5e-4 if self.lora_rank else 1e-6
         if step <= self.warmup_steps:
             return peak * step / self.warmup_steps
         done = (step - 1 - self.warmup_steps) / (self.steps - self.warmup_steps)

@@ -20,7 +20,7 @@ def weights_of(policy):
 
 
 def learn(policy, groups, **settings):
-    algorithm, optimizer = FlowGRPO(**settings), make_optimizer(policy)
+    algorithm, optimizer = FlowGRPO(warmup_steps=0, **settings), make_optimizer(policy)
     assign_credit(algorithm, groups)
     return update(algorithm, policy, optimizer, groups, 1), optimizer
 
