@@ -29,7 +29,9 @@ def strict_judge(task: Task, answer: str) -> float:
 
 
 def _same(answer: str, gold: str) -> bool:
-    answer, gold = (re.sub(r"[\u2010-\u2013\u2212]", "-", fold(text)).strip() for text in (answer, gold))
+    answer, gold = (
+        re.sub(r"[\u2010-\u2013\u2212]", "-", fold(text)).strip() for text in (answer, gold)
+    )
     if not answer:
         return False
     if max(len(answer), len(gold)) <= _LONGEST_VALUE:

@@ -42,7 +42,16 @@ def test_the_sub_goal_is_kept_as_written(goal):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "Paris", "Tool: search", "Tool: search\nSub-goal:", "Tool: search\nSub-goal:\nResult: x", "Tool: web\nSub-goal: x", None, 3],
+    [
+        "",
+        "Paris",
+        "Tool: search",
+        "Tool: search\nSub-goal:",
+        "Tool: search\nSub-goal:\nResult: x",
+        "Tool: web\nSub-goal: x",
+        None,
+        3,
+    ],
 )
 def test_bad_actions(text):
     with pytest.raises(BadAction):
