@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import gymnasium as gym
@@ -55,7 +55,7 @@ class AgentFlowEnv(gym.Env[str, str]):
         max_turns: int = 3,
         examples: Iterable[Mapping[str, Any]] = (),
     ) -> None:
-        if not isinstance(max_turns, Integral) or max_turns < 1:
+        if not isinstance(max_turns, int | np.integer) or max_turns < 1:
             raise InputError(f"max_turns must be a whole number from 1 up, not {max_turns!r}.")
         if not tasks or not tools:
             raise InputError("An env needs at least one task and one tool.")
@@ -81,7 +81,7 @@ class AgentFlowEnv(gym.Env[str, str]):
             raise InputError(f"Unknown reset options {sorted(unknown)}: the only one is 'task'.")
         count = len(self._tasks)
         index = (options or {}).get("task", self.np_random.integers(count))
-        if not isinstance(index, Integral) or not 0 <= int(index) < count:
+        if not isinstance(index, int | np.integer) or not 0 <= int(index) < count:
             raise InputError(f"options['task'] must be from 0 to {count - 1}, not {index!r}.")
         self._task = self._tasks[int(index)]
         self._memory = Memory(self._task.question)

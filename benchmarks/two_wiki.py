@@ -20,7 +20,7 @@ from agentflow_env.tools.index import Index, load_corpus
 from agentflow_env.tools.search import retrieve
 from agentflow_env.words import content_words
 
-FLAGS = ("--steps", 30)
+FLAGS = ("--steps", 15, "--eval-every", 5)
 
 
 def main(data: Path, /, out: Path = Path("runs/2wiki")) -> None:

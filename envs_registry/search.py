@@ -4,7 +4,6 @@ import functools
 import inspect
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from numbers import Real
 from typing import Any
 
 import gymnasium as gym
@@ -78,7 +77,7 @@ def _arguments(
     """Turn the settings of `gym.make` into the arguments of `AgentFlowEnv`."""
     if split is not None and split not in SPLITS:
         raise InputError(f"split must be one of {', '.join(SPLITS)}, not {split!r}.")
-    if not isinstance(failure_rate, Real) or not 0 <= failure_rate < 1:
+    if not isinstance(failure_rate, int | float) or not 0 <= failure_rate < 1:
         raise InputError(f"failure_rate must be from 0 to below 1, not {failure_rate!r}.")
     given = {"executor": executor, "verifier": verifier, "generator": generator, "judge": judge}
     modules = {role: load_callable(part) for role, part in given.items() if part is not None}

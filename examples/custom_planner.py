@@ -12,10 +12,10 @@ import agentflow_env
 
 
 def planner(observation: str) -> str:
-    """Find who "the ... of X" is, then put the name into the question."""
+    """Find who "the mayor of X" or "X's mayor" is, then put the name into the question."""
     question = re.findall(r"^Question: (.*)", observation, re.MULTILINE)[0]
     results = re.findall(r"^Result: (.*)", observation, re.MULTILINE)
-    if someone := re.search(r"the \w+ of .+(?= born)", question):
+    if someone := re.search(r"(?<=was ).*( of |'s ).*(?= born)", question):
         question = question.replace(someone[0], results[0]) if results else f"Who is {someone[0]}?"
     return f"Tool: search\nSub-goal: {question}"
 

@@ -1,6 +1,7 @@
 """An algorithm's command line."""
 
 from dataclasses import fields
+from typing import Any
 
 import tyro
 
@@ -21,7 +22,8 @@ def main(kind: type[Algorithm]) -> None:
         if algorithm.resume and algorithm.run_dir is not None:
             # The flags are read again, over the run's own settings instead of the defaults.
             config = read_config(algorithm.run_dir)
-            saved, others = {}, []
+            saved: dict[str, Any] = {}
+            others = []
             named = {field.name for field in fields(EnvFlags)}
             for name, value in config["env_kwargs"].items():
                 if name in named:

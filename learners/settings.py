@@ -22,7 +22,7 @@ class Settings(EnvFlags):
     """Go on with the run in --run-dir, with its settings."""
     seed: int = 0
     """Every random choice follows from this."""
-    steps: int = 25
+    steps: int = 35
     """Batches to collect and learn from."""
     groups: int = 6
     """Tasks in a batch."""
