@@ -22,7 +22,7 @@ class FlowGRPO(Algorithm):
     """Train a planner in the live loop with Flow-GRPO."""
 
     beta: float = 0.0
-    """The weight of the KL from the starting model. The paper has 0.001; 0 halves an update."""
+    """The weight of the KL from the starting model. The paper has 0.001; 0 is quicker."""
     clip_low: float = 0.2
     """A token's ratio is clipped at 1 - clip_low."""
     clip_high: float = 0.3
