@@ -13,14 +13,18 @@ from pathlib import Path
 from typing import Any
 
 import tyro
-from measure import evaluate, print_table, read, train
+from measure import ROOT, evaluate, print_table, read, train
 
 from agentflow_env.tasks import Task, load_tasks
 from agentflow_env.tools.index import Index, load_corpus
 from agentflow_env.tools.search import retrieve
 from agentflow_env.words import content_words
 
-FLAGS = ("--steps", 15, "--eval-every", 5)
+# Chosen on the validation part of the training file.
+FLAGS = (
+    *("--tools", "search", "--max-turns", 2, "--learning-rate", 5e-4, "--steps", 12),
+    *("--eval-every", 6, "--env-args", f"examples={ROOT / 'benchmarks/two_wiki_examples.jsonl'}"),
+)
 
 
 def main(data: Path, /, out: Path = Path("runs/2wiki")) -> None:
