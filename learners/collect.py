@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from functools import lru_cache
 
 from agentflow_env.errors import InputError
 from agentflow_env.evaluation import require_a_score
@@ -49,12 +50,15 @@ def _start_group(envs: Envs, settings: Settings, step: int, group: int) -> list[
     if count := envs.metadata.get("num_tasks"):
         # Each task comes up once before any comes up again.
         epoch, place = divmod((step - 1) * settings.groups + group, count)
-        task = random.Random(derive("order", settings.seed, epoch)).sample(range(count), count)[
-            place
-        ]
+        task = _order(settings.seed, epoch, count)[place]
     episodes = []
     for rollout in range(settings.group_size):
         # Where the env has no list of tasks, an equal seed is what gives a group an equal task.
         seed = derive("env", settings.seed, step, group, None if task is None else rollout)
         episodes.append(Episode(Trajectory(task, seed, step, group), []))
     return episodes
+
+
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, count: int) -> list[int]:
+    return random.Random(derive("order", seed, epoch)).sample(range(count), count)

@@ -32,7 +32,6 @@ def take_step(algorithm: Algorithm, run: Run, step: int) -> None:
         planner.sampler.refresh()  # Its cache is about to go stale, and the update needs the room.
         kept = [group for group in groups if algorithm.keep(group)]
         figures = update(algorithm, planner.policy, run.optimizer, kept, step)
-        planner.sampler.refresh()
 
     figures |= batch_figures(played, envs.metadata.get("tools", ()))
     if step % algorithm.eval_every == 0 or step == algorithm.steps:

@@ -16,6 +16,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from agentflow_env.errors import InputError, first_line
+from agentflow_env.linear import pack_frozen_layers
 
 LORA_TARGETS = ("q_proj", "v_proj", "o_proj", "down_proj")
 
@@ -57,6 +58,7 @@ class Policy:
         self.model: Any = (
             _make_trainable(model, name, lora_rank, lora_layers).to(self.device).eval()
         )
+        pack_frozen_layers(self.model)
         self.parameters = [p for p in self.model.parameters() if p.requires_grad]
         self._reference: list[Tensor] = []
 

@@ -19,7 +19,7 @@ DECODE_NODES = 40
 """A smaller pass is mostly spent reading the weights, so it is filled up with guessed tokens."""
 MAX_GUESSES = 6
 CACHE_NODES = 4_096
-"""A cache that has grown past this is dropped before the next call."""
+"""A cache that has grown past this keeps only what the next call's prompts start with."""
 
 
 @dataclass
@@ -96,6 +96,11 @@ class _TreeCache(transformers.Cache):
     ) -> tuple[Tensor, Tensor]:
         return self._keep((layer_idx, 0), key_states), self._keep((layer_idx, 1), value_states)
 
+    def select(self, nodes: Tensor) -> None:
+        """Keep these nodes alone, numbered from 0."""
+        self._stores = {slot: store[:, nodes] for slot, store in self._stores.items()}
+        self.new = slice(0, len(nodes))
+
     def _keep(self, slot: tuple[int, int], states: Tensor) -> Tensor:
         store = self._stores.get(slot, states[0, :, :0])
         if store.shape[1] < self.new.stop:
@@ -120,7 +125,7 @@ class TreeSampler:
         self, prompts: Sequence[list[int]], seeds: Sequence[int], temperature: float
     ) -> list[Sample]:
         if len(self._tree) > CACHE_NODES:
-            self.refresh()
+            self._prune(prompts)
         tree = self._tree
         parents = [[ROOT, *tree.add(prompt[:-1])][-1] for prompt in prompts]
         while self._cache.new.stop < len(tree):
@@ -146,6 +151,14 @@ class TreeSampler:
                 tips |= {i: (nodes[tips[i]], draws.samples[i].ids[-1]) for i in ready}
             tips = {i: tips[i] for i in draws.live}
         return draws.samples
+
+    def _prune(self, prompts: Sequence[list[int]]) -> None:
+        tree, kept = Tree(), {}
+        for prompt in prompts:
+            path = self._tree.find(prompt[:-1])
+            kept |= dict(zip(tree.add(prompt[: len(path)]), path, strict=True))
+        self._cache.select(self._policy.tensor(list(kept.values())).long())
+        self._tree = tree
 
     def _run(self, stop: int, wanted: list[int]) -> Tensor:
         tree, cache = self._tree, self._cache

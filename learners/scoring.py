@@ -47,7 +47,7 @@ def score(
     trunk = _Trunk()
     if len(rows) > 1:
         stems = [row.prompt[:-1] for row in rows]
-        trunk.grow(policy, stems[0][: min(max_nodes, shared_length(min(stems), max(stems)))])
+        trunk.grow(policy, stems[0][: shared_length(min(stems), max(stems))])
     for members in pack([row.inputs[trunk.length :] for row in rows], max_nodes):
         part = [rows[i] for i in members]
         yield part, *_score_pass(policy, part, temperature, trunk)

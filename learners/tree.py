@@ -32,6 +32,15 @@ class Tree:
             path.append(node)
         return path
 
+    def find(self, tokens: Sequence[int]) -> list[int]:
+        """The nodes of as many of a row's first tokens as the tree holds."""
+        path, node = [], ROOT
+        for token in tokens:
+            if (node, token) not in self._children:
+                break
+            path.append(node := self._children[node, token])
+        return path
+
     def append(self, parent: int, token: int) -> int:
         """Add a node that no later row will share."""
         node = len(self)

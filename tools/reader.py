@@ -60,12 +60,16 @@ def _find_span(question: str, passage: str) -> str:
 def _load() -> tuple[Any, Any]:
     import transformers
 
+    from agentflow_env.linear import pack_frozen_layers
+
     transformers.logging.disable_progress_bar()
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-        return tokenizer, transformers.AutoModelForQuestionAnswering.from_pretrained(MODEL).eval()
+        model = transformers.AutoModelForQuestionAnswering.from_pretrained(MODEL)
     except Exception as error:  # The hub and the file readers each have their own.
         raise Outage(
             f"cannot load the reader {MODEL} ({first_line(error)}); "
             "its first use needs a connection to huggingface.co"
         ) from error
+    pack_frozen_layers(model.eval().requires_grad_(False))
+    return tokenizer, model

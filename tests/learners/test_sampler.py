@@ -118,3 +118,17 @@ def test_examples_are_chat_turns_under_one_copy_of_the_instructions(tiny):
     assert tokenizer.decode(encode(tokenizer, hints, "DO two", None)) == (
         "<|start|>u:DO one<|end|><|start|>a:1<|end|><|start|>u:two<|end|><|start|>a:"
     )
+
+
+def test_a_pruned_cache_gives_the_same_samples(make_policy, monkeypatch):
+    policy, hints = make_policy(), Hints(max_action_tokens=6)
+    first = [[*range(5, 15), 20, 21], [*range(5, 15), 30, 31], [40, 41]]
+    calls = [first, [[*first[1], 7, 8], [*range(5, 12), 3, 4]], [[60, 61]], first]
+    monkeypatch.setattr("agentflow_env.learners.sampler.CACHE_NODES", 5)
+    sampler = TreeSampler(policy, hints)
+    for prompts in calls:
+        seeds = range(len(prompts))
+        fresh = TreeSampler(policy, hints).sample(prompts, seeds, 1.0)
+        for ours, theirs in zip(sampler.sample(prompts, seeds, 1.0), fresh, strict=True):
+            assert ours.ids == theirs.ids
+            assert ours.logprobs == pytest.approx(theirs.logprobs, abs=1e-4)
