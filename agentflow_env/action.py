@@ -14,6 +14,14 @@ _NAME = (
 _LINE_LABEL = re.compile(rf"^[ \t>#*_`\d.)-]{{0,12}}{_NAME}", re.IGNORECASE | re.MULTILINE)
 _INLINE_LABEL = re.compile(rf"(?<!\w){_NAME}", re.IGNORECASE)
 _THINKING = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
+# What the authors' code calls the paper's tools, beside Python_Coder_Tool and the like.
+_ALIASES = {
+    "generalistsolutiongenerator": "basegenerator",
+    "pythoncodegenerator": "pythoncoder",
+    "groundgooglesearch": "googlesearch",
+    "wikipediaragsearch": "wikipediasearch",
+    "webragsearch": "websearch",
+}
 
 
 class BadAction(ValueError):
@@ -36,19 +44,29 @@ def read_action(text: object, tools: Collection[str]) -> Action:
         raise BadAction(f"the action must be text, not {type(text).__name__}")
     if len(text) > MAX_ACTION_CHARS:
         raise BadAction(f"the action is longer than {MAX_ACTION_CHARS:,} characters")
-    text = _THINKING.sub("", text)
+    text = without_thinking(text)
     fields = _json_fields(text) or _labelled_fields(text, _LINE_LABEL)
     if not {"tool", "subgoal"} <= fields.keys():
         fields = _labelled_fields(text, _INLINE_LABEL)
     name, sub_goal = fields.get("tool", ""), fields.get("subgoal", "")
     if not name or not sub_goal:
         raise BadAction("write a Tool line and a Sub-goal line")
-    matches = [tool for tool in tools if tool == name] or [
-        tool for tool in tools if _key(tool) in (_key(name), _key(name).removesuffix("tool"))
-    ]
-    if not matches:
+    tool = find_tool(name, tools)
+    if tool is None:
         raise BadAction(f"no such tool; choose from {', '.join(tools)}")
-    return Action(matches[0], sub_goal, fields.get("context", ""), fields.get("justification", ""))
+    return Action(tool, sub_goal, fields.get("context", ""), fields.get("justification", ""))
+
+
+def without_thinking(text: str) -> str:
+    """The text after a thinking block. A block that never ends leaves nothing."""
+    return _THINKING.sub("", text)
+
+
+def find_tool(name: str, tools: Collection[str]) -> str | None:
+    """The tool that a name means, whatever its case and punctuation."""
+    short = _key(name).removesuffix("tool")
+    keys = (_key(name), short, _ALIASES.get(short))
+    return name if name in tools else next((t for t in tools if _key(t) in keys), None)
 
 
 def _key(name: str) -> str:
@@ -76,11 +94,19 @@ def _labelled_fields(text: str, labels: re.Pattern[str]) -> dict[str, str]:
     fields: dict[str, str] = {}
     _, *pieces = labels.split(text)
     for label, value in zip(pieces[::2], pieces[1::2], strict=True):
-        # A value is one line, so that chatter or an invented result after it is left out.
-        lines = (line.strip() for line in value.split("\n") if not line.strip().startswith("```"))
-        line = next(filter(None, lines), "")
-        fields.setdefault(_field(label), "" if line.startswith("Result:") else _unwrap(line))
+        fields.setdefault(_field(label), _read_value(_field(label), value))
     return fields
+
+
+def _read_value(field: str, value: str) -> str:
+    if field in ("context", "justification"):
+        return _unwrap(value.strip().removesuffix("```").strip())
+    if field == "subgoal" and (block := re.match(r"\s*```\w*[ \t]*\n(.*?)```", value, re.DOTALL)):
+        return block[1].strip()
+    # Else it is one line, so that chatter or an invented result after it is left out.
+    lines = (line.strip() for line in value.split("\n") if not line.strip().startswith("```"))
+    line = next(filter(None, lines), "")
+    return "" if line.startswith("Result:") else _unwrap(line)
 
 
 def _unwrap(value: str) -> str:

@@ -1,46 +1,150 @@
-"""The one place where the env calls a part, and where a failure is given its owner."""
+"""The one place where a part is called, counted and recorded, and a failure given its owner."""
 
+import functools
+import hashlib
 import inspect
-from collections.abc import Awaitable, Callable
+import json
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any
 
 import numpy as np
 
-from agentflow_env.errors import Outage
+from agentflow_env.calls import usage
+from agentflow_env.calls.deadline import run_within
+from agentflow_env.calls.keys import redact
+from agentflow_env.calls.ledger import Entry, Ledger
+from agentflow_env.calls.usage import Figures
+from agentflow_env.errors import Fatal, Outage, ToolError
 
-_rng: ContextVar[np.random.Generator] = ContextVar("episode_rng")
-
-
-class ToolError(Exception):
-    """The executor or its tool failed on what the planner asked. The episode goes on."""
-
-
-def episode_rng() -> np.random.Generator:
-    """The running episode's generator, for parts that must repeat from the episode's seed."""
-    return _rng.get()
+TOOL_TIMEOUT = 60.0
+MAX_RESULT_CHARS = 100_000
 
 
 class Boundary:
-    """Runs the parts of one episode."""
+    """Runs the parts of one episode, and holds its seed, time limit and usage."""
 
-    def __init__(self, rng: np.random.Generator) -> None:
-        self._rng = rng
+    def __init__(
+        self, ledger: Ledger, seed: object = None, tool_timeout: float = TOOL_TIMEOUT
+    ) -> None:
+        self.ledger, self._seed, self._tool_timeout = ledger, seed, tool_timeout
+        self.usage: dict[str, Figures] = defaultdict(dict)
+        self.command = ""
+        """What the latest tool was given."""
+        self._asked: Counter[str] = Counter()
+        self._seconds = 0.0
 
     def run(self, role: str, part: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """Call a part. Only the executor's failures can be the planner's; the rest are outages."""
-        token = _rng.set(self._rng)
+        """Call a module. Only the executor's failures can be the planner's; others are outages."""
         try:
-            return resolve(part(*args, **kwargs))
+            with self.inside(role):
+                return resolve(part(*args, **kwargs))
+        except Fatal:
+            raise
         except Outage as error:
-            raise Outage(f"{role}: {error}") from error
+            raise Outage(redact(f"{role}: {error}")) from error
         except Exception as error:
             if role == "executor":
-                raise ToolError(str(error) or type(error).__name__) from error
-            raise Outage(f"{role}: {type(error).__name__}: {error}") from error
+                raise ToolError(_text(str(error) or type(error).__name__)) from error
+            raise Outage(redact(f"{role}: {type(error).__name__}: {error}")) from error
+
+    def guard(self, name: str, tool: Callable[..., Any]) -> Callable[..., str]:
+        """The tool as an executor gets it: counted, recorded and under the time limit."""
+
+        @functools.wraps(tool)
+        def guarded(*args: Any, **kwargs: Any) -> str:
+            def call() -> str:
+                return _text(resolve(tool(*args, **kwargs)))
+
+            self.command = json.dumps(kwargs, default=str) if kwargs else " ".join(map(str, args))
+            limit = self._tool_timeout
+            with self.inside(name):
+                result: str = recorded(
+                    {"tool": name, "input": self.command},
+                    functools.partial(run_within, limit, call) if limit else call,
+                    deterministic=getattr(tool, "deterministic", False),
+                )
+            return result
+
+        return guarded
+
+    @contextmanager
+    def inside(self, part: str) -> Iterator[None]:
+        """Count what follows as one call of this part."""
+        token = _frame.set((self, part, self.usage[part]))
+        count(calls=1)
+        start, before = time.perf_counter(), self._seconds
+        try:
+            yield
         finally:
-            _rng.reset(token)
+            _frame.reset(token)
+            own = time.perf_counter() - start - (self._seconds - before)
+            self._seconds += own
+            usage.spend(part, {"seconds": own})  # Not the episode's, whose `info` must repeat.
+
+    def occasion(self, key: str) -> str:
+        """A name for this call that is the same whenever the episode is played again."""
+        self._asked[key] += 1
+        return _digest(repr((self._seed, key, self._asked[key])))
+
+
+_frame: ContextVar[tuple[Boundary, str, Figures]] = ContextVar("frame")
+
+
+def _current() -> tuple[Boundary, str, Figures]:
+    return _frame.get(None) or (Boundary(Ledger()), "other", {})
+
+
+def current_ledger() -> Ledger:
+    return _current()[0].ledger
+
+
+def count(**figures: float) -> None:
+    """Add to the running part's usage."""
+    _, part, own = _current()
+    usage.add(own, figures)
+    usage.spend(part, figures)
+
+
+def seeded_rng(purpose: str) -> np.random.Generator:
+    """A new generator that follows from the running episode's seed."""
+    return np.random.default_rng(int(_current()[0].occasion(purpose), 16))
+
+
+def recorded(request: dict[str, Any], work: Callable[[], Any], deterministic: bool) -> Any:
+    """The JSON value that `work` gives, or gave when this request was recorded."""
+    boundary, part, own = _current()
+    text = json.dumps(request, sort_keys=True)
+    key, ran = _digest(text), False
+
+    def run() -> Entry:
+        nonlocal ran
+        ran = True
+        used: Figures = {}
+        token = _frame.set((boundary, part, used))
+        try:
+            return {"value": work(), "usage": used}
+        except ToolError as error:
+            return {"error": str(error), "usage": used}
+        finally:
+            _frame.reset(token)
+            usage.add(own, used)
+
+    if deterministic:
+        entry = boundary.ledger.once(key, text, run)
+    else:
+        entry = boundary.ledger.each_time(key, boundary.occasion(key), text, run)
+    if not ran:
+        # The episode counts what the call took, so that it reads the same whoever paid.
+        usage.add(own, entry["usage"])
+        usage.spend(part, {"reused": 1})
+    if "error" in entry:
+        raise ToolError(entry["error"])
+    return entry["value"]
 
 
 def resolve(value: Any) -> Any:
@@ -55,3 +159,13 @@ def resolve(value: Any) -> Any:
     # On a thread of its own, since this one may run a loop already, as in a notebook.
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(copy_context().run, asyncio.run, wait(value)).result()
+
+
+def _text(result: object) -> str:
+    text = redact("" if result is None else str(result))
+    extra = len(text) - MAX_RESULT_CHARS
+    return text if extra <= 0 else f"{text[:MAX_RESULT_CHARS]} [{extra} characters cut]"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]

@@ -10,10 +10,12 @@ import gymnasium as gym
 import numpy as np
 
 from agentflow_env.action import BadAction, read_action
-from agentflow_env.boundary import Boundary, ToolError
-from agentflow_env.errors import InputError, Outage
+from agentflow_env.boundary import TOOL_TIMEOUT, Boundary
+from agentflow_env.calls.ledger import Ledger
+from agentflow_env.calls.retry import require_number
+from agentflow_env.errors import InputError, Outage, ToolError
 from agentflow_env.memory import Memory, Step, Verdict
-from agentflow_env.modules import Executor, Generator, Judge, Tool, Verifier
+from agentflow_env.modules import Analyzer, Executor, Generator, Judge, Tool, Verifier
 from agentflow_env.modules.executor import rule_executor
 from agentflow_env.modules.generator import rule_generator
 from agentflow_env.modules.judge import strict_judge
@@ -40,8 +42,10 @@ class AgentFlowEnv(gym.Env[str, str]):
     `info["outage"]`, when a service or module failed; such an episode has no score.
 
     ## Arguments
-    `tasks` and `tools` (by name); the four modules, each a plain callable; `max_turns`; and
-    worked `examples` for small planners. `gym.make` builds these from paths and names.
+    `tasks` and `tools` (by name); the modules, each a plain callable; `max_turns`; worked
+    `examples` for small planners; `long_instructions`, which ask the planner for a justification
+    and a context too; `tool_timeout`; and the `ledger` that holds the budget and the recording.
+    `gym.make` builds these from paths and names.
     """
 
     def __init__(
@@ -54,14 +58,21 @@ class AgentFlowEnv(gym.Env[str, str]):
         judge: Judge = strict_judge,
         max_turns: int = 3,
         examples: Iterable[Mapping[str, Any]] = (),
+        *,
+        analyzer: Analyzer | None = None,
+        long_instructions: str | None = None,
+        tool_timeout: float = TOOL_TIMEOUT,
+        ledger: Ledger | None = None,
     ) -> None:
+        require_number("tool_timeout", tool_timeout, 0)
         if not isinstance(max_turns, int | np.integer) or max_turns < 1:
             raise InputError(f"max_turns must be a whole number from 1 up, not {max_turns!r}.")
         if not tasks or not tools:
             raise InputError("An env needs at least one task and one tool.")
         self._tasks, self._tools, self._max_turns = tasks, tools, max_turns
         self._executor, self._verifier, self._generator = executor, verifier, generator
-        self._judge = judge
+        self._judge, self._analyzer = judge, analyzer
+        self._tool_timeout, self._ledger = tool_timeout, ledger or Ledger()
         self._judge_takes_memory = "memory" in inspect.signature(judge).parameters
         self._running = False
         self.observation_space, self.action_space = AnyText(), AnyText()
@@ -69,8 +80,13 @@ class AgentFlowEnv(gym.Env[str, str]):
             "render_modes": [],
             "num_tasks": len(tasks),
             "tools": list(tools),
-            **write_hints(tools, examples, max_turns, verifier),
+            **write_hints(tools, examples, max_turns, verifier, long_instructions),
         }
+
+    @property
+    def memory(self) -> Memory:
+        """The latest episode's memory."""
+        return self._memory
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -85,7 +101,15 @@ class AgentFlowEnv(gym.Env[str, str]):
             raise InputError(f"options['task'] must be from 0 to {count - 1}, not {index!r}.")
         self._task = self._tasks[int(index)]
         self._memory = Memory(self._task.question)
-        self._boundary = Boundary(self.np_random)
+        own_seed = int(self.np_random.integers(2**63)), self._task.question
+        self._boundary = Boundary(self._ledger, own_seed, self._tool_timeout)
+        self._reset_outage = None
+        if self._analyzer:
+            try:
+                analysis = self._boundary.run("analyzer", self._analyzer, self._memory)
+                self._memory = Memory(self._task.question, analysis=_text(analysis))
+            except Outage as outage:  # Gymnasium's reset cannot end an episode.
+                self._reset_outage = outage
         self._running = True
         return self._observe(), {"task_id": self._task.id, "question": self._task.question}
 
@@ -94,17 +118,23 @@ class AgentFlowEnv(gym.Env[str, str]):
         if not self._running:
             raise gym.error.ResetNeeded("No episode is running: call reset() first.")
         try:
+            if self._reset_outage:
+                raise self._reset_outage
             step = self._execute(action)
             self._memory = self._memory.with_step(step)
             verdict = self._verify() if step.action else Verdict(False)
             self._memory = self._memory.with_verdict(verdict)
             if not verdict.stop and len(self._memory.steps) < self._max_turns:
                 return self._observe(), 0.0, False, False, {}
-            answer = self._generate()
-            reward = self._score(answer)
+            answer = self._boundary.run("generator", self._generator, self._memory)
+            reward = self._score(_text(answer))
         except Outage as outage:
             return self._observe(), 0.0, False, True, self._end("outage", outage=str(outage))
-        info = self._end("verifier" if verdict.stop else "max_turns", answer=answer)
+        stop, solution = (
+            "verifier" if verdict.stop else "max_turns",
+            getattr(answer, "solution", ""),
+        )
+        info = self._end(stop, answer=_text(answer), solution=solution)
         return self._observe(), reward, True, False, info
 
     def _observe(self) -> str:
@@ -115,11 +145,12 @@ class AgentFlowEnv(gym.Env[str, str]):
             action = read_action(text, self._tools)
         except BadAction as error:
             return Step(None, error=str(error), fault="bad_action")
-        tool = self._tools[action.tool]
+        tool = self._boundary.guard(action.tool, self._tools[action.tool])
+        self._boundary.command = action.sub_goal
         try:
             reply = self._boundary.run("executor", self._executor, action, tool, self._memory)
         except ToolError as error:
-            return Step(action, action.sub_goal, error=str(error), fault="tool_error")
+            return Step(action, self._boundary.command, error=str(error), fault="tool_error")
         if not isinstance(reply, tuple | list) or len(reply) != 2:
             raise Outage(f"executor: returned {reply!r:.80}; return (command, result)")
         return Step(action, _text(reply[0]), _text(reply[1]))
@@ -131,9 +162,6 @@ class AgentFlowEnv(gym.Env[str, str]):
         if not isinstance(verdict, Verdict):
             raise Outage(f"verifier: returned {verdict!r:.80}; return a bool or a Verdict")
         return verdict
-
-    def _generate(self) -> str:
-        return _text(self._boundary.run("generator", self._generator, self._memory))
 
     def _score(self, answer: str) -> float:
         extra = {"memory": self._memory} if self._judge_takes_memory else {}
@@ -150,6 +178,9 @@ class AgentFlowEnv(gym.Env[str, str]):
             "kind": self._task.kind,
             "gold": list(self._task.answers),
             "memory": [asdict(step) for step in self._memory.steps],
+            "analysis": self._memory.analysis,
+            # A list, since a vector env would turn a dict's values into arrays.
+            "usage": [{"part": part, **used} for part, used in self._boundary.usage.items()],
         }
 
 

@@ -1,5 +1,6 @@
-"""The two failures that are not the planner's fault."""
+"""The kinds of failure, by who must act on them."""
 
+import importlib.util
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,9 +14,26 @@ class Outage(Exception):
     """A service failed. Raise it from a tool to have the episode truncated instead of scored."""
 
 
+class Fatal(InputError):
+    """Every later call would fail too, as with a wrong key or a spent budget. The run stops."""
+
+
+class ToolError(ValueError):
+    """A tool's answer that its input was wrong. The planner reads it, and the episode goes on."""
+
+
+class Overflow(ToolError):
+    """A prompt does not fit a model's context."""
+
+
 def first_line(error: BaseException) -> str:
     """A library's message without the advice and stack that often follow it."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def require_extra(module: str, extra: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise Fatal(f"This needs `{module}`: in the project's folder, pip install '.[{extra}]'.")
 
 
 @contextmanager

@@ -7,8 +7,9 @@ from contextlib import closing
 from statistics import fmean
 from typing import Any
 
+from agentflow_env.calls.usage import Meter
 from agentflow_env.errors import InputError, Outage
-from agentflow_env.rollout import Act, Envs, make_envs, play
+from agentflow_env.rollout import Act, Envs, is_ours, make_envs, play
 from agentflow_env.trajectory import Trajectory, describe
 
 Planner = Callable[[str], str]
@@ -25,10 +26,12 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a planner on the `tasks` given, or else on the env's test split.
 
-    Returns `accuracy`, `n`, `ci95`, `outages`, `by_kind` and `behaviour`.
+    Returns `accuracy`, `n`, `ci95`, `outages`, `by_kind`, `behaviour` and `usage`.
     """
     with closing(make_held_out(env_id, env_kwargs)) as envs:
-        return summarise(list(play_tasks(envs, act_with(planner), limit)), envs)
+        meter = Meter()
+        episodes = list(play_tasks(envs, act_with(planner), limit))
+        return summarise(episodes, envs) | {"usage": meter.read()}
 
 
 def make_held_out(env_id: str, env_kwargs: dict[str, Any]) -> Envs:
@@ -40,15 +43,17 @@ def make_held_out(env_id: str, env_kwargs: dict[str, Any]) -> Envs:
 
 def make_split(env_id: str, count: int, split: str, env_kwargs: dict[str, Any]) -> Envs:
     """Envs on one split. An env with no `metadata["splits"]` is made as it is."""
-    with closing(make_envs(env_id, 1, **env_kwargs)) as probe:
-        chosen = {"split": split} if split in probe.metadata.get("splits", ()) else {}
-    return make_envs(env_id, count, **env_kwargs | chosen)
+    if not is_ours(env_id):
+        with closing(make_envs(env_id, 1, **env_kwargs)) as probe:
+            if split not in probe.metadata.get("splits", ()):
+                return make_envs(env_id, count, **env_kwargs)
+    return make_envs(env_id, count, **env_kwargs | {"split": split})
 
 
 def act_with(planner: Planner) -> Act:
     """Call a planner on each observation, or on all at once if it has a `batch` method."""
 
-    def act(episodes: Sequence[Trajectory]) -> Sequence[str]:
+    def act(episodes: Sequence[Trajectory]) -> Sequence[str | Outage]:
         observations = [episode.observations[-1] for episode in episodes]
         if hasattr(planner, "batch"):
             return list(planner.batch(observations))
@@ -78,6 +83,8 @@ def play_tasks(
         numbers = range(start, min(start + envs.num_envs, count))
         episodes = [Trajectory(task=i if listed else None, seed=first_seed + i) for i in numbers]
         play(envs, act, episodes)
+        if not start:  # A server that is down should not be waited for task after task.
+            require_a_score(episodes)
         yield from episodes
 
 

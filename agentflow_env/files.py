@@ -24,8 +24,7 @@ def read_rows(source: Rows, what: str) -> Iterator[tuple[str, Any]]:
             raise InputError(f"{what} must be a path or a list, not {type(source).__name__}.")
         yield from ((f"{what}[{i}]", row) for i, row in enumerate(source))
         return
-    # Not splitlines(), which also splits at separators that JSON strings may hold.
-    for number, line in enumerate(io.StringIO(_read_text(Path(source), what), newline=None), 1):
+    for number, line in enumerate(open_text(Path(source), what), 1):
         if line := line.strip().lstrip("\ufeff"):
             place = f"{source}, line {number}"
             try:
@@ -46,7 +45,8 @@ def take(row: dict[str, Any], *names: str) -> Any:
     return None
 
 
-def _read_text(path: Path, what: str) -> str:
+def open_text(path: Path, what: str) -> io.StringIO:
+    """A user's text file, gzipped or not, in any usual encoding and with any line ends."""
     try:
         with path.expanduser().open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
@@ -59,10 +59,10 @@ def _read_text(path: Path, what: str) -> str:
     # Windows-1252 is what Windows saves Western text as; detectors often misread short files.
     for encoding in (json.detect_encoding(data), "cp1252"):
         try:
-            return data.decode(encoding)
+            return io.StringIO(data.decode(encoding), newline=None)
         except UnicodeDecodeError:
             continue
-    raise InputError(f"{path} is not text in a known encoding: save it as UTF-8 JSON Lines.")
+    raise InputError(f"{path} is not text in a known encoding: save it as UTF-8.")
 
 
 def to_json(data: Any, indent: int | None = None) -> str:

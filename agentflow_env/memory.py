@@ -40,6 +40,7 @@ class Memory:
 
     question: str
     steps: tuple[Step, ...] = ()
+    analysis: str = ""
 
     def with_step(self, step: Step) -> "Memory":
         return replace(self, steps=(*self.steps, step))
@@ -48,8 +49,11 @@ class Memory:
         """The same memory, with the verifier's decision on its latest step."""
         return replace(self, steps=(*self.steps[:-1], replace(self.steps[-1], verdict=verdict)))
 
-    def render(self) -> str:
-        """The whole question, then the latest steps that fit the budget. Every cut is marked."""
+    def render(self, notes: bool = True) -> str:
+        """The whole question, then the latest steps that fit the budget. Every cut is marked.
+
+        `notes` are the analysis and the latest verdict's reason.
+        """
         shown: list[str] = []
         room = STEPS_CHARS
         for number in range(len(self.steps), 0, -1):
@@ -60,8 +64,10 @@ class Memory:
                 break
             shown.append(text)
         lines = [f"Question: {self.question}", *reversed(shown)]
-        if self.steps and (verdict := self.steps[-1].verdict) and verdict.reason:
-            lines.append(f"Check: {_fit(verdict.reason)}")
+        if notes and self.analysis:
+            lines.insert(1, f"Analysis: {fit(self.analysis)}")
+        if notes and self.steps and (verdict := self.steps[-1].verdict) and verdict.reason:
+            lines.append(f"Check: {fit(verdict.reason)}")
         return "\n".join(lines)
 
 
@@ -71,14 +77,16 @@ def _render_step(number: int, step: Step) -> str:
     if step.action is None:
         asked = f"Step {number} was not understood."
     else:
-        asked = f'Step {number} gave {step.action.tool} "{_fit(step.action.sub_goal)}"'
+        asked = f'Step {number} gave {step.action.tool} "{fit(step.action.sub_goal)}"'
+        if step.command and step.command != step.action.sub_goal:
+            asked += f"\nRan: {fit(step.command)}"
     if step.fault:
-        return f"{asked}\nError: {_fit(step.error)}"
-    return f"{asked}\nResult: {_fit(step.result) or '(nothing found)'}"
+        return f"{asked}\nError: {fit(step.error)}"
+    return f"{asked}\nResult: {fit(step.result) or '(nothing found)'}"
 
 
-def _fit(text: str) -> str:
-    # Later lines are indented so that none can pass for a line of the memory itself.
+def fit(text: str) -> str:
+    """Cut to a field's budget, with later lines indented so that none passes for one of ours."""
     text = "\n  ".join(text.strip().splitlines())
     extra = len(text) - FIELD_CHARS
     return text if extra <= 0 else f"{text[:FIELD_CHARS]} [{extra} characters cut]"

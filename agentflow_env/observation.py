@@ -1,29 +1,38 @@
 """What the planner reads: the observation, and the hints that help small models."""
 
-import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from agentflow_env.action import FORMAT, Action
 from agentflow_env.errors import InputError
-from agentflow_env.memory import Memory, Step
+from agentflow_env.memory import Memory, Step, Verdict
 from agentflow_env.modules import Tool, Verifier
-from agentflow_env.modules.executor import describe_arguments
+from agentflow_env.modules.executor import describe
 from agentflow_env.modules.verifier import rule_verifier
 
-STOP_PATTERN = r"(?i)sub-goal:.*\S.*\n"
-MAX_ACTION_TOKENS = 40
+_AFTER_THINKING = r"(?i)\A(?:[\s\S]*</think>)?(?![\s\S]*</?think>)"
+SHORT_ACTIONS = {
+    "stop_pattern": _AFTER_THINKING + r"[\s\S]*sub-goal:.*\S.*\n",
+    "max_action_tokens": 40,
+}
+# Both lines are awaited, in either order, and a justification may mention their labels.
+_LINE = r"(?=(?:[\s\S]*\n)?[^\w\n]*{}[*_]*:[*_]*(?![*_])[ \t]*[^\s`].*\n)"
+LONG_ACTIONS = {
+    "stop_pattern": _AFTER_THINKING + _LINE.format("tool(?: name)?") + _LINE.format("sub-goal"),
+    "max_action_tokens": 384,
+}
 _EXAMPLE = '{"question": ..., "steps": [[tool, sub-goal, result], ...], "next": [tool, sub-goal]}'
 
 
-def write_instructions(tools: Mapping[str, Tool]) -> str:
-    """The fixed text that opens every observation."""
-    lines = ["Plan the next step towards answering the question. The last result is the answer."]
-    lines += ["Tools:"]
-    for name, tool in tools.items():
-        summary = " ".join((inspect.getdoc(tool) or "").split())
-        lines.append(f"- {name}: {summary} {describe_arguments(tool)}".rstrip())
-    return "\n".join([*lines, "Reply with two lines:", FORMAT, "", ""])
+def list_tools(tools: Mapping[str, Tool]) -> str:
+    return "\n".join(f"- {describe(name, tool)}" for name, tool in tools.items())
+
+
+def _short_instructions(tools: Mapping[str, Tool]) -> str:
+    return (
+        "Plan the next step towards answering the question. The last result is the answer.\n"
+        f"Tools:\n{list_tools(tools)}\nReply with two lines:\n{FORMAT}"
+    )
 
 
 def observe(instructions: str, memory: Memory, max_turns: int) -> str:
@@ -36,9 +45,10 @@ def write_hints(
     examples: Iterable[Mapping[str, Any]],
     max_turns: int,
     verifier: Verifier,
+    long_instructions: str | None,
 ) -> dict[str, Any]:
     """The entries of `env.metadata` that tell a learner how to prompt and when to stop."""
-    instructions = write_instructions(tools)
+    instructions = (long_instructions or _short_instructions(tools)) + "\n\n"
     pairs = []
     for example in examples:
         try:
@@ -46,7 +56,9 @@ def write_hints(
                 Step(Action(str(tool), str(goal)), str(goal), str(result))
                 for tool, goal, result in example.get("steps", ())
             ]
-            memory = Memory(str(example["question"]), tuple(steps))
+            memory = Memory(
+                str(example["question"]), tuple(steps), str(example.get("analysis", ""))
+            )
             tool, goal = example["next"]
         except (AttributeError, KeyError, TypeError, ValueError):
             raise InputError(f"Write each example as {_EXAMPLE}.") from None
@@ -55,11 +67,13 @@ def write_hints(
         # A user's verifier may be slow or paid for, so only ours is asked about examples.
         if steps and verifier is rule_verifier:
             memory = memory.with_verdict(rule_verifier(memory))
+        elif steps and "check" in example:
+            memory = memory.with_verdict(Verdict(False, str(example["check"])))
+        action = f"Tool: {tool}\nSub-goal: {goal}"
+        if long_instructions:
+            why = example.get("justification", "This is what the question needs next.")
+            action = f"Justification: {why}\nContext: {example.get('context', 'none')}\n{action}"
         observation = observe(instructions, memory, max(max_turns, len(steps) + 1))
-        pairs.append((observation, f"Tool: {tool}\nSub-goal: {goal}"))
-    return {
-        "instructions": instructions,
-        "examples": pairs,
-        "stop_pattern": STOP_PATTERN,
-        "max_action_tokens": MAX_ACTION_TOKENS,
-    }
+        pairs.append((observation, action))
+    limits = LONG_ACTIONS if long_instructions else SHORT_ACTIONS
+    return {"instructions": instructions, "examples": pairs, **limits}

@@ -6,40 +6,49 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.wrappers.vector import DictInfoToList
 
-from agentflow_env.errors import InputError, first_line
+from agentflow_env.errors import InputError, Outage, first_line
 from agentflow_env.trajectory import Trajectory
 from agentflow_env.vector import ThreadedVectorEnv
 
 Envs = VectorEnv[Any, Any, Any]
-Act = Callable[[Sequence[Trajectory]], Sequence[str]]
-"""Gives each running episode an action for its latest observation."""
+Act = Callable[[Sequence[Trajectory]], Sequence[str | Outage]]
+"""Gives each running episode an action for its latest observation, or the planner's outage."""
 
 MAX_TURNS = 1_000
 
 
-def make_envs(env_id: str, count: int, **kwargs: Any) -> Envs:
-    """A vector env in which an episode that has ended waits for the others."""
+def find_env(env_id: str) -> EnvSpec:
     module, _, name = env_id.rpartition(":")
     try:
         if module:
             importlib.import_module(module)
-        spec = gym.spec(name)
+        return gym.spec(name)
     except (ImportError, gym.error.Error) as error:
         raise InputError(
             f"No env {env_id!r}: {first_line(error)} For an env of your own, write module:Id-v0."
         ) from None
+
+
+def is_ours(env_id: str) -> bool:
+    return str(find_env(env_id).vector_entry_point).startswith("agentflow_env.")
+
+
+def make_envs(env_id: str, count: int, **kwargs: Any) -> Envs:
+    """A vector env in which an episode that has ended waits for the others."""
+    spec = find_env(env_id)
     try:
-        if str(spec.vector_entry_point).startswith("agentflow_env."):
+        if is_ours(env_id):
             return gym.make_vec(spec, count, autoreset_mode=AutoresetMode.DISABLED, **kwargs)
         # The checker would warn at each observation that `spaces.Text` does not hold.
         envs = [gym.make(spec, disable_env_checker=True, **kwargs) for _ in range(count)]
     except TypeError as error:
         raise InputError(f"{env_id} does not take these settings: {first_line(error)}") from None
     # One thread, since nothing says that someone else's env is safe on several.
-    return ThreadedVectorEnv(envs, AutoresetMode.DISABLED, threads=1)
+    return ThreadedVectorEnv(envs, AutoresetMode.DISABLED, threaded=False)
 
 
 def play(envs: Envs, act: Act, episodes: Sequence[Trajectory]) -> None:
@@ -60,7 +69,14 @@ def play(envs: Envs, act: Act, episodes: Sequence[Trajectory]) -> None:
             if not isinstance(observations[i], str):
                 raise InputError("This env's observations are not text: choose a text env.")
             episode.observations.append(observations[i])
-        actions = dict(zip(running, act(list(running.values())), strict=True))
+        actions = {}
+        for i, action in zip(list(running), act(list(running.values())), strict=True):
+            if isinstance(action, Outage):
+                running.pop(i).info.update(outage=str(action), stop="outage")
+            else:
+                actions[i] = action
+        if not running:
+            return
         observations, rewards, terminated, truncated, infos = envs.step(
             [actions.get(i, "") for i in range(envs.num_envs)]
         )

@@ -10,6 +10,7 @@ from agentflow_env.files import Rows, read_rows, take
 
 SPLITS = ("train", "validation", "test")
 HELD_OUT_SHARE = 0.15
+MAX_HELD_OUT = 500
 MAX_QUESTION_CHARS = 100_000
 
 
@@ -52,7 +53,8 @@ def _read_task(place: str, row: Any, index: int, need_answers: bool) -> Task:
     values = gold if isinstance(gold, list | tuple) else [gold]
     if any(isinstance(value, Mapping | list) for value in values):
         raise InputError(f"{place}: make the answer a text, a number or a list of them.")
-    texts = (str(value).strip() for value in values if value is not None)
+    # A worked solution may end in a line with #### and the answer, as GSM8K's do.
+    texts = (str(value).rpartition("\n#### ")[2].strip() for value in values if value is not None)
     answers = tuple(filter(None, texts))
     if need_answers and not answers:
         raise InputError(f"{place}: no `answer`. Add one, or pass a judge that needs none.")
@@ -61,7 +63,7 @@ def _read_task(place: str, row: Any, index: int, need_answers: bool) -> Task:
 
 
 def hold_out(tasks: Sequence[Task], splits: Sequence[str]) -> dict[str, list[Task]]:
-    """Give each of `splits` 15% of the questions, and "train" the rest.
+    """Give each of `splits` 15% of the questions, up to 500, and "train" the rest.
 
     A hash of the question decides, so the order of rows does not matter and a repeated
     question stays on one side.
@@ -73,7 +75,7 @@ def hold_out(tasks: Sequence[Task], splits: Sequence[str]) -> dict[str, list[Tas
             f"Holding out {' and '.join(splits)} tasks takes at least {len(splits) + 1} "
             f"different questions, not {len(ranked)}: add more."
         )
-    size = max(1, round(HELD_OUT_SHARE * len(ranked)))
+    size = min(MAX_HELD_OUT, max(1, round(HELD_OUT_SHARE * len(ranked))))
     owner = {key: splits[rank // size] for rank, key in enumerate(ranked[: size * len(splits)])}
     parts: dict[str, list[Task]] = {name: [] for name in ("train", *splits)}
     for key, task in zip(keys, tasks, strict=True):

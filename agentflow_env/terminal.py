@@ -1,14 +1,15 @@
 """Progress bars and tables, shared by training and evaluation."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rich import progress
+from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from agentflow_env.calls.usage import Figures, add
 from agentflow_env.evaluation import count_tasks, play_tasks
 from agentflow_env.rollout import Act, Envs
 from agentflow_env.trajectory import Trajectory
@@ -43,14 +44,12 @@ def play_with_bar(
     act: Act,
     limit: int | None,
     first_seed: int = 0,
-) -> list[Trajectory]:
+) -> Iterator[Trajectory]:
     bar = bars.add_task(label, total=count_tasks(envs, limit))
-    episodes = []
     for episode in play_tasks(envs, act, limit, first_seed):
-        episodes.append(episode)
+        yield episode
         bars.advance(bar)
     bars.remove_task(bar)
-    return episodes
 
 
 def accuracy_table(**scores: Mapping[str, Any]) -> Table:
@@ -70,3 +69,39 @@ def accuracy_table(**scores: Mapping[str, Any]) -> Table:
     if any(s["outages"] for s in scores.values()):
         table.add_row("outages, counted as 0", "", *(str(s["outages"]) for s in scores.values()))
     return table
+
+
+def show_usage(usage: Mapping[str, Figures]) -> None:
+    """A row for each role and tool, if any of them asked a model."""
+    total: Figures = {}
+    for figures in usage.values():
+        add(total, figures)
+    if not total.get("replies"):
+        return
+    counts = {
+        "calls": "calls",
+        "reused": "reused",
+        "input_tokens": "tokens in",
+        "output_tokens": "out",
+    }
+    table = Table(
+        "part",
+        *counts.values(),
+        "unreadable",
+        "seconds",
+        "cost",
+        box=box.SIMPLE,
+        padding=(0, 0, 0, 1),
+    )
+    for part, used in [*usage.items(), ("all", total)]:
+        read = used.get("replies") and "unreadable" in used
+        table.add_row(
+            plain(part),
+            *(f"{used[name]:,.0f}" if used.get(name) else "" for name in counts),
+            f"{used['unreadable']:.0f} of {used['replies']:.0f}" if read else "",
+            f"{used.get('seconds', 0):,.1f}",
+            f"{used.get('cost', 0):.4f}" if total.get("cost") else "",
+        )
+    console.print(table)
+    if not total.get("cost") and total.get("input_tokens"):
+        console.print("For the cost, pass --engine-args input_price=... output_price=...")

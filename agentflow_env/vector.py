@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from agentflow_env.calls.batching import together
 from agentflow_env.errors import InputError
 
 Info = dict[str, Any]
@@ -27,7 +28,8 @@ class ThreadedVectorEnv(VectorEnv[Any, Any, Any]):
         self,
         envs: Sequence[gym.Env[str, str]],
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        threads: int | None = None,
+        threaded: bool = True,
+        before_reset: Callable[[], None] = lambda: None,
     ) -> None:
         self._mode = AutoresetMode(autoreset_mode)
         if self._mode is AutoresetMode.SAME_STEP:
@@ -40,7 +42,8 @@ class ThreadedVectorEnv(VectorEnv[Any, Any, Any]):
         self.single_action_space = envs[0].action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._pool = ThreadPoolExecutor(threads or self.num_envs, "env")
+        self._pool = ThreadPoolExecutor(self.num_envs, "env") if threaded else None
+        self._before_reset = before_reset
         self._observations = [""] * self.num_envs
         self._ended = [self._mode is AutoresetMode.DISABLED] * self.num_envs
 
@@ -60,6 +63,7 @@ class ThreadedVectorEnv(VectorEnv[Any, Any, Any]):
             own = shared if tasks[i] is None else {**shared, "task": tasks[i]}
             return self._restart(i, seed=seeds[i], options=own or None)
 
+        self._before_reset()
         observations, *_, infos = self._run(reset_one)
         return observations, infos
 
@@ -79,7 +83,8 @@ class ThreadedVectorEnv(VectorEnv[Any, Any, Any]):
         return self._run(step_one)
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
         for env in self.envs:
             env.close()
 
@@ -97,7 +102,8 @@ class ThreadedVectorEnv(VectorEnv[Any, Any, Any]):
     def _run(
         self, work: Callable[[int], Transition]
     ) -> tuple[tuple[str, ...], Any, Any, Any, Info]:
-        results = self._pool.map(work, range(self.num_envs))
+        count = self.num_envs
+        results = together(self._pool, work, count) if self._pool else map(work, range(count))
         observations, rewards, terminated, truncated, each = zip(*results, strict=True)
         self._observations = list(observations)
         infos: Info = {}

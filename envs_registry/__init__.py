@@ -2,8 +2,9 @@
 
 import gymnasium as gym
 
-gym.register(
-    "AgentFlow-Search-v0",
-    entry_point="agentflow_env.envs_registry.search:make_env",
-    vector_entry_point="agentflow_env.envs_registry.search:make_vector_env",
-)
+for _name, _module in {"Search": "search", "Math": "maths", "Mixed": "mixed"}.items():
+    gym.register(
+        f"AgentFlow-{_name}-v0",
+        entry_point=f"agentflow_env.envs_registry.{_module}:make_env",
+        vector_entry_point=f"agentflow_env.envs_registry.{_module}:make_vector_env",
+    )

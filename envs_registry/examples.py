@@ -51,3 +51,68 @@ EXAMPLES: list[dict[str, Any]] = [
         "next": ("search", "Where was Andrei Tarkovsky born?"),
     },
 ]
+
+_RIVER = {
+    "question": "Which river flows through the city where Kafka was born?",
+    "analysis": "First find the city where Kafka was born, then the river that flows through it.",
+}
+_COUNTRY = {
+    "question": "In which country was the author of Dracula born?",
+    "analysis": "First find the author of Dracula, then the country where that person was born.",
+}
+_EGGS = {
+    "question": "A crate holds 14 boxes of 6 eggs, and 9 eggs break. How many eggs are whole?",
+    "analysis": "First work out how many eggs the crate holds, then take away the broken ones.",
+    "steps": [],
+    "justification": "All the numbers are given, so the answer can be worked out.",
+    "context": "14 boxes of 6 eggs; 9 eggs break.",
+}
+_FIRST_HOP = {
+    **_COUNTRY,
+    "steps": [],
+    "justification": "The author is not known yet.",
+    "context": "Dracula is a novel.",
+}
+
+LONG_EXAMPLES: list[dict[str, Any]] = [
+    {**_EGGS, "next": ("calculator", "Work out 14 times 6, less 9.")},
+    {**_EGGS, "next": ("python_coder", "Work out how many eggs are whole.")},
+    {
+        "question": "How many primes are there below 500?",
+        "analysis": "Count the primes below 500.",
+        "steps": [],
+        "justification": "Counting primes takes a program.",
+        "context": "The limit is 500.",
+        "next": ("python", "Count the primes below 500."),
+    },
+    {
+        "question": "Why does ice float on water?",
+        "analysis": "Explain the difference in density.",
+        "steps": [],
+        "justification": "This is common knowledge.",
+        "context": "Ice floats on water.",
+        "next": ("base_generator", "Explain why ice floats on water."),
+    },
+    {**_FIRST_HOP, "next": ("search", "Who is the author of Dracula?")},
+    {**_FIRST_HOP, "next": ("wikipedia_search", "Find the author of Dracula.")},
+    *(
+        {
+            **_RIVER,
+            "steps": [(tool, "Where was Kafka born?", "Prague")],
+            "check": "The city is known, but its river is not.",
+            "justification": "The city is known, so its river comes next.",
+            "context": "Kafka was born in Prague.",
+            "next": (tool, "Which river flows through Prague?"),
+        }
+        for tool in ("search", "google_search")
+    ),
+    {
+        "question": "When does the museum at https://example.org/visit open?",
+        "analysis": "Read the opening hours on that page.",
+        "steps": [],
+        "justification": "The question names the page.",
+        "context": "The page is https://example.org/visit.",
+        "next": ("web_search", "Find the opening hours on https://example.org/visit."),
+    },
+]
+"""For the four-line action that goes with a model as the executor."""

@@ -14,6 +14,10 @@ FORMAT_VERSION = 1
 STATE_FILE = "state.json"
 
 
+def is_run(folder: Path) -> bool:
+    return (folder / "checkpoints").is_dir() and (folder / "metrics.jsonl").is_file()
+
+
 def checkpoint_path(run: Path, step: int) -> Path:
     return run / "checkpoints" / f"step-{step:06d}"
 

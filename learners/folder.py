@@ -14,7 +14,7 @@ from agentflow_env.learners.checkpoints import FORMAT_VERSION, latest_state
 from agentflow_env.learners.settings import Settings, flag
 
 CONFIG_FILE = "config.json"
-MAY_CHANGE = {"steps", "device", "max_nodes", "save_every", "keep_last"}
+MAY_CHANGE = {"steps", "device", "max_nodes", "save_every", "keep_last", "budget", "token_budget"}
 
 
 def read_config(run: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Ctrl-C during a step: finish the step, save, and leave."""
+"""Leaving a run early, on Ctrl-C, a spent budget or a lasting outage, with its work saved."""
 
 import shlex
 import signal
@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from agentflow_env.errors import Fatal, Outage
 from agentflow_env.learners.run import Run
 from agentflow_env.terminal import console, plain
 
@@ -13,23 +14,29 @@ from agentflow_env.terminal import console, plain
 @contextmanager
 def saving_on_interrupt(run: Run) -> Iterator[None]:
     """Hold back one Ctrl-C until the block ends, since half an update cannot be resumed."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
     asked = threading.Event()
+    has_signals = threading.current_thread() is threading.main_thread()
 
     def defer(*_: object) -> None:
         asked.set()
         signal.signal(signal.SIGINT, signal.default_int_handler)
         console.print("Saving after this step. Ctrl-C again leaves at once, without saving.")
 
-    previous = signal.signal(signal.SIGINT, defer)
+    previous = signal.signal(signal.SIGINT, defer) if has_signals else None
     try:
         yield
         if asked.is_set():
-            run.save()
-            flags = f"--resume --run-dir {shlex.quote(str(run.folder))}"
-            console.print(plain(f"Saved step {run.step}. Go on with: {flags}"), soft_wrap=True)
+            _save(run)
             raise KeyboardInterrupt
+    except (Fatal, Outage):  # Only the env raises these, so no update is half done.
+        _save(run)
+        raise
     finally:
-        signal.signal(signal.SIGINT, previous)
+        if has_signals:
+            signal.signal(signal.SIGINT, previous)
+
+
+def _save(run: Run) -> None:
+    run.save()
+    flags = f"--resume --run-dir {shlex.quote(str(run.folder))}"
+    console.print(plain(f"Saved step {run.step}. Go on with: {flags}"), soft_wrap=True)

@@ -34,8 +34,10 @@ def take_step(algorithm: Algorithm, run: Run, step: int) -> None:
         figures = update(algorithm, planner.policy, run.optimizer, kept, step)
 
     figures |= batch_figures(played, envs.metadata.get("tools", ()))
-    if step % algorithm.eval_every == 0 or step == algorithm.steps:
-        with clock("validation"):
-            figures |= run.validate()
-    figures |= {f"seconds/{phase}": seconds for phase, seconds in clock.seconds.items()}
-    run.record(step, figures, [episode.trajectory for group in played for episode in group])
+    try:
+        if step % algorithm.eval_every == 0 or step == algorithm.steps:
+            with clock("validation"):
+                figures |= run.validate()
+    finally:  # The weights have changed, so the step counts even if a budget ends here.
+        trajectories = [episode.trajectory for group in played for episode in group]
+        run.record(step, figures | clock.figures(), trajectories)

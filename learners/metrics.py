@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from statistics import fmean
 
+from agentflow_env.calls.usage import Meter
 from agentflow_env.learners.algorithm import Group
 from agentflow_env.trajectory import describe
 
@@ -17,6 +18,7 @@ class Clock:
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
+        self._meter = Meter()
 
     @contextmanager
     def __call__(self, phase: str) -> Iterator[None]:
@@ -24,6 +26,13 @@ class Clock:
         yield
         inner = sum(self.seconds.values()) - counted
         self.seconds[phase] += time.perf_counter() - start - inner
+
+    def figures(self) -> dict[str, float]:
+        """The phases' seconds, and what each of the env's parts has used meanwhile."""
+        figures = {f"seconds/{phase}": seconds for phase, seconds in self.seconds.items()}
+        for part, used in self._meter.read().items():
+            figures |= {f"usage/{part}/{name}": value for name, value in used.items()}
+        return figures
 
 
 def has_signal(group: Group) -> bool:

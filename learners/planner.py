@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentflow_env.errors import InputError
 from agentflow_env.files import read_json, require_empty, write_json
-from agentflow_env.learners.checkpoints import FORMAT_VERSION, best_checkpoint
+from agentflow_env.learners.checkpoints import FORMAT_VERSION, best_checkpoint, is_run
 from agentflow_env.learners.policy import Policy
 from agentflow_env.learners.prompt import Hints, encode
 from agentflow_env.learners.sampler import make_sampler
@@ -53,7 +53,7 @@ def load_planner(name: str | Path, env: object = None, device: str = "auto") -> 
 def find_model(name: str) -> str:
     """A run folder's best checkpoint, any other folder's full path, or a hub id as it is."""
     folder = Path(name).expanduser()
-    if (folder / "checkpoints").is_dir() and (folder / "metrics.jsonl").is_file():
+    if is_run(folder):
         return str(best_checkpoint(folder).resolve())
     if folder.is_dir():
         return str(folder.resolve())

@@ -1,7 +1,6 @@
 """The planner's language model: loading it, running it and saving it."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +9,11 @@ from typing import Any
 import numpy as np
 import peft
 import torch
-import transformers
 from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import Tensor
 
+from agentflow_env import models
 from agentflow_env.errors import InputError, first_line
 from agentflow_env.linear import pack_frozen_layers
 
@@ -34,27 +33,19 @@ class Policy:
         lora_layers: float = 1.0,
     ) -> None:
         """`lora_rank` is None to train nothing, and 0 to train every weight."""
-        self.device = _choose_device(device)
-        if precision == "auto":
-            fast = self.device.type == "cuda" and torch.cuda.is_bf16_supported()
-            precision = "bf16" if fast else "fp32"
-        self.dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+        self.device = models.choose_device(device)
+        dtypes = {"fp32": torch.float32, "bf16": torch.bfloat16}
+        self.dtype = dtypes.get(precision) or models.quickest_dtype(self.device)
         self.tokenizer, model = _load(name, torch.float32 if lora_rank == 0 else self.dtype)
         self.config = model.config.get_text_config()
         self.context: int | None = getattr(self.config, "max_position_embeddings", None)
-        ends = model.generation_config.eos_token_id
-        ends = [*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id]
-        self.end_ids = sorted({end for end in ends if end is not None})
-        # The checkpoint's own top-k, top-p and penalties would change the distribution.
-        model.generation_config = transformers.GenerationConfig(eos_token_id=self.end_ids or None)
-        self.dense = dense or not _tree_is_valid(model)
+        self.end_ids: list[int] = model.generation_config.eos_token_id or []
+        self.decode = models.Decoder(self.tokenizer)
+        self.dense = dense or not models.takes_any_mask(model)
         if self.dense and not dense:
             logging.getLogger("agentflow_env").warning(
                 "%s does not suit the prefix tree's mask: using slower dense rows.", name
             )
-        if self.device.type == "cpu":
-            # Else the whole KV cache is copied once for each query head, at every token.
-            os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
         self.model: Any = (
             _make_trainable(model, name, lora_rank, lora_layers).to(self.device).eval()
         )
@@ -124,37 +115,17 @@ class Policy:
             self.model.load_state_dict(_load(str(folder), torch.float32)[1].state_dict())
 
 
-def _choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"No device {name!r} ({first_line(error):.80}): try cpu.") from None
-
-
 def _is_adapter(name: str) -> bool:
     return (Path(name) / "adapter_config.json").is_file()
 
 
 def _load(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
-    transformers.logging.disable_progress_bar()
-    try:
-        base = (
-            peft.PeftConfig.from_pretrained(name).base_model_name_or_path
-            if _is_adapter(name)
-            else name
-        )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(base)
-        model = transformers.AutoModelForCausalLM.from_pretrained(str(base), dtype=dtype)
-    except Exception as error:  # The hub, the file readers and the models each have their own.
-        raise InputError(
-            f"Cannot load the model {name!r}: {first_line(error)}\n"
-            "Give a Hugging Face id, a model's folder or a run folder."
-        ) from None
-    if not tokenizer.chat_template:
-        raise InputError(f"{name} has no chat template: choose a chat or instruct model.")
-    return tokenizer, model
+    if _is_adapter(name):
+        try:
+            name = str(peft.PeftConfig.from_pretrained(name).base_model_name_or_path)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"Cannot read {name}: {first_line(error)}. Restore it.") from None
+    return models.load_chat_model(name, dtype)
 
 
 def _make_trainable(model: Any, name: str, lora_rank: int | None, lora_layers: float) -> Any:
@@ -179,20 +150,3 @@ def _make_trainable(model: Any, name: str, lora_rank: int | None, lora_layers: f
         layers_to_transform=list(range(first, depth)) if usual and first else None,
     )
     return peft.get_peft_model(model, config)
-
-
-def _tree_is_valid(model: Any) -> bool:
-    """Only if every layer is full attention that takes its mask and positions from us."""
-    config = model.config.get_text_config()
-    kinds = getattr(config, "layer_types", None)
-    windowed = getattr(config, "sliding_window", None) and getattr(
-        config, "use_sliding_window", True
-    )
-    # These change the rotation with the longest position in the pass, so rows would interact.
-    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
-    return bool(
-        model.is_backend_compatible()
-        and not getattr(model, "_is_stateful", False)
-        and (set(kinds) == {"full_attention"} if kinds else not windowed)
-        and rope not in ("dynamic", "longrope")
-    )

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from agentflow_env.engines.request import as_chat
 from agentflow_env.errors import InputError
+from agentflow_env.models import encode_chat
 
 
 @dataclass(frozen=True)
@@ -28,21 +30,7 @@ class Hints:
 
 def encode(tokenizer: Any, hints: Hints, observation: str, context: int | None) -> list[int]:
     """The prompt's token ids. A prompt is never cut."""
-    # Examples are chat turns: pasted into one message, they give a small model bad actions.
-    texts = [*(text for pair in hints.examples for text in pair), observation]
-    messages = [
-        {"role": "assistant", "content": text}
-        if i % 2
-        else {"role": "user", "content": text.removeprefix(hints.instructions) if i else text}
-        for i, text in enumerate(texts)
-    ]
-    ids: list[int] = tokenizer.apply_chat_template(
-        messages,
-        add_generation_prompt=True,
-        return_dict=False,
-        sanitize_control_tokens=True,
-        enable_thinking=False,
-    )
+    ids = encode_chat(tokenizer, as_chat(hints.instructions, hints.examples, observation))
     if context is not None and len(ids) + hints.max_action_tokens > context:
         raise InputError(
             f"A prompt of {len(ids)} tokens and an action of {hints.max_action_tokens} pass the "

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from agentflow_env.calls.usage import Meter
 from agentflow_env.errors import InputError, first_line
 from agentflow_env.evaluation import EPISODES_AT_ONCE, act_with, make_split, summarise
 from agentflow_env.files import read_json, write_json
@@ -20,7 +21,7 @@ from agentflow_env.learners.prompt import Hints
 from agentflow_env.learners.report import show_result
 from agentflow_env.learners.seeds import derive
 from agentflow_env.learners.update import make_optimizer
-from agentflow_env.terminal import console, make_progress, plain, play_with_bar
+from agentflow_env.terminal import console, make_progress, plain, play_with_bar, show_usage
 from agentflow_env.trajectory import Trajectory
 
 # Far from the test's seeds, which count up from 0, for envs where a seed is a task.
@@ -32,7 +33,7 @@ class Run:
 
     def __init__(self, settings: Algorithm, stack: ExitStack) -> None:
         self.settings, self.folder = settings, folder.choose(settings)
-        kwargs = settings.env_kwargs()
+        self._meter, kwargs = Meter(), settings.env_kwargs()
         if "split" in kwargs:
             raise InputError("Training chooses the splits itself: leave `split` out.")
         sizes = {"train": settings.groups * settings.group_size}
@@ -130,6 +131,7 @@ class Run:
             episodes.append([Trajectory(**episode) for episode in saved["episodes"]])
         write_json(self.folder / "summary.json", summary)
         self._bars.stop()
+        show_usage(self._meter.read())
         show_result(self.folder, summary, *episodes)
         return summary
 
@@ -166,7 +168,7 @@ class Run:
         # A fresh cache on both sides, so that a resumed run rounds as an unbroken one does.
         self.planner.sampler.refresh()
         act, limit = act_with(self.planner), self.settings.eval_limit
-        episodes = play_with_bar(self._bars, label, self.envs[split], act, limit, first_seed)
+        episodes = list(play_with_bar(self._bars, label, self.envs[split], act, limit, first_seed))
         self.planner.sampler.refresh()
         return episodes
 

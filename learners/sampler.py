@@ -75,7 +75,7 @@ class _Draws:
         sample.logprobs.append(logprob)
         if token in self._policy.end_ids:
             return False
-        sample.text = self._policy.tokenizer.decode(sample.ids, skip_special_tokens=True)
+        sample.text = self._policy.decode(sample.ids)
         if pattern and re.search(pattern, sample.text):
             return False
         sample.cut = len(sample.ids) >= self._hints.max_action_tokens

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from agentflow_env.learners.policy import Policy
 from agentflow_env.learners.sampler import Sample
-from agentflow_env.learners.tree import Tree, pack, shared_length
+from agentflow_env.learners.tree import Tree, pack
+from agentflow_env.models import shared_length
 
 
 @dataclass

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from agentflow_env.models import shared_length
+
 ROOT = -1
 
 
@@ -78,9 +80,3 @@ def pack(rows: Sequence[Sequence[int]], max_nodes: int) -> Iterator[list[int]]:
         size += new
     if members:
         yield members
-
-
-def shared_length(a: Sequence[int], b: Sequence[int]) -> int:
-    """How many first tokens two rows share."""
-    pairs = enumerate(zip(a, b, strict=False))
-    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))

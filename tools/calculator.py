@@ -8,6 +8,8 @@ from decimal import Context
 from fractions import Fraction
 from typing import Any
 
+from agentflow_env.errors import ToolError
+
 MAX_CHARS = 1_000
 MAX_BITS = 10_000
 
@@ -29,19 +31,19 @@ _HELP = "not an arithmetic expression"
 def calculator(expression: str) -> str:
     """Works out an arithmetic expression."""
     if len(expression) > MAX_CHARS:
-        raise ValueError(f"the expression is longer than {MAX_CHARS} characters")
+        raise ToolError(f"the expression is longer than {MAX_CHARS} characters")
     text = expression.translate(_SPELLINGS).strip(" \t\n?")
     text = re.sub(r"=[\d\s.,-]*$", "", text).strip()  # Planners like to add their own guess.
     text = re.sub(r"(?i)^(what is|calculate|compute|evaluate):?\s*", "", text)
     text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))|(?<![\d.,])0+(?=\d)", "", text)
     try:
         value = _evaluate(ast.parse(text, mode="eval").body)
-    except (SyntaxError, RecursionError):
-        raise ValueError(_HELP) from None
+    except (SyntaxError, RecursionError, UnicodeError):
+        raise ToolError(_HELP) from None
     except ZeroDivisionError:
-        raise ValueError("division by zero") from None
+        raise ToolError("division by zero") from None
     except OverflowError:
-        raise ValueError("the result is too large") from None
+        raise ToolError("the result is too large") from None
     if value.denominator == 1:
         return str(value.numerator)
     rounding = Context(prec=max(12, len(str(int(value))) + 4))
@@ -63,11 +65,11 @@ def _evaluate(node: ast.expr) -> Fraction:
                 raise OverflowError
             result = _OPERATORS[type(op)](a, b)
             if isinstance(result, complex):
-                raise ValueError("the result is not a real number")
+                raise ToolError("the result is not a real number")
             if _bits(Fraction(result)) > MAX_BITS:
                 raise OverflowError
             return Fraction(result)
-    raise ValueError(_HELP)
+    raise ToolError(_HELP)
 
 
 def _bits(value: Fraction) -> int:

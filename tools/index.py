@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from agentflow_env.errors import InputError
 from agentflow_env.files import Rows, read_rows, take
+from agentflow_env.tools.store import fingerprint, stored
 from agentflow_env.words import content_words
 
 TITLE_WEIGHT = 3
@@ -14,6 +16,8 @@ PASSAGE_WORDS = 150
 OVERLAP_WORDS = 30
 CANDIDATES = 30
 LATER_PASSAGE = 0.8
+WORTH_KEEPING = 5_000
+"""An index of fewer passages is built in a moment, and is not kept on disk."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,8 @@ def load_corpus(source: Rows) -> list[Passage]:
         title, text = take(columns, "title"), take(columns, "text", "content", "body")
         if text is None:
             text = take(columns, "contents")
-            if title is None and isinstance(text, str) and "\n" in text.strip():
-                title, text = text.strip().split("\n", 1)
+            if title is None and isinstance(text, str):
+                title, text = split_contents(text)
         if not isinstance(text, str):
             raise InputError(f"{place}: no document here. Put it under `text` or `contents`.")
         words = text.split()
@@ -46,22 +50,40 @@ def load_corpus(source: Rows) -> list[Passage]:
     return passages
 
 
+def split_contents(contents: str) -> tuple[str, str]:
+    """The title and the text of FlashRAG's `contents`."""
+    title, newline, text = contents.strip().partition("\n")
+    return (title.strip().strip('"'), text) if newline else ("", title)
+
+
+def corpus_name(passages: Sequence[Passage]) -> str:
+    return fingerprint(text for passage in passages for text in (passage.title, passage.text))
+
+
 class Index:
     """BM25 over stems, favouring documents that the query names and their openings."""
 
     def __init__(self, passages: Sequence[Passage]) -> None:
         import bm25s
 
+        def build() -> Any:
+            bm25 = bm25s.BM25()
+            words = [
+                content_words(p.title) * TITLE_WEIGHT + content_words(p.text) for p in passages
+            ]
+            bm25.index(words, show_progress=False)
+            return bm25
+
         self._passages = passages
-        self._titles = [content_words(passage.title) for passage in passages]
-        self._bm25 = bm25s.BM25()
-        self._bm25.index(
-            [
-                title * TITLE_WEIGHT + content_words(passage.text)
-                for title, passage in zip(self._titles, passages, strict=True)
-            ],
-            show_progress=False,
-        )
+        if len(passages) < WORTH_KEEPING:
+            self._bm25 = build()
+        else:
+            self._bm25 = stored(
+                f"bm25-{corpus_name(passages)}",
+                build,
+                lambda bm25, folder: bm25.save(folder, show_progress=False),
+                lambda folder: bm25s.BM25.load(folder, show_progress=False),
+            )
 
     def top(self, query: str, count: int) -> list[tuple[Passage, float]]:
         """The best passages that share a word with the query, with their scores."""
@@ -72,7 +94,8 @@ class Index:
         hits = np.flatnonzero(scores)
         ranked = []
         for i in hits[np.argsort(-scores[hits], kind="stable")[:CANDIDATES]]:
-            passage, title = self._passages[i], self._titles[i]
+            passage = self._passages[i]
+            title = content_words(passage.title)
             named = (sum(word in words for word in title) / max(1, len(title))) ** 2
             opening = LATER_PASSAGE if passage.offset else 1
             ranked.append((passage, float(scores[i]) * (1 + named) * opening))

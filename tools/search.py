@@ -1,33 +1,103 @@
-"""Search: retrieve a few passages, then read a short answer from them."""
+"""`search`: retrieve a few passages, then read a short answer from them."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
 
+from agentflow_env.boundary import count
+from agentflow_env.calls.retry import Patience
+from agentflow_env.errors import InputError
 from agentflow_env.files import Rows
-from agentflow_env.tools.index import Index, Passage, load_corpus
-from agentflow_env.tools.reader import read
+from agentflow_env.modules.prompting import Model
+from agentflow_env.modules.replies import clean
+from agentflow_env.tools import dense
+from agentflow_env.tools.index import Index, Passage, load_corpus, split_contents
+from agentflow_env.tools.reader import MODEL, read
 
 PASSAGES = 3
 RIVAL_SCORE = 0.7
 """A passage that scores less than this share of the best one is likely about something else."""
+QUERY_CHARS = 2_000
+
+Retriever = Callable[[str], list[Passage]]
 
 
-def make_search(corpus: Rows) -> Callable[[str], str]:
-    """The `search` tool over a corpus: a JSON Lines file, or a list of dicts or texts."""
-    index = shared_index(tuple(load_corpus(corpus)))
+def make_search(
+    corpus: Rows | None,
+    model: Model | None = None,
+    retriever: str = "bm25",
+    embedder: str | None = None,
+    reader: str | bool | None = None,
+) -> Callable[[str], str]:
+    """The `search` tool, over a corpus or a Search-R1 server whose address is the `retriever`."""
+    if embedder and retriever not in ("dense", "hybrid"):
+        raise InputError("search.embedder needs search.retriever to be dense or hybrid.")
+    if reader is not None and model:
+        raise InputError("search takes a reader or an engine, not both.")
+    find = _make_retriever(corpus, str(retriever), embedder or dense.MODEL)
 
     def search(question: str) -> str:
         """Finds one fact. Ask a simple question."""
-        answers = (read(question, f"{p.title}. {p.text}") for p in retrieve(index, question))
+        passages = find(question[:QUERY_CHARS].encode(errors="replace").decode())
+        if model or reader is False:
+            return answer_from(passages, question, model)
+        name = reader if isinstance(reader, str) else MODEL
+        answers = (read(question, f"{p.title}. {p.text}", name) for p in passages)
         return next(filter(None, answers), "")
 
     return search
 
 
+def answer_from(passages: Sequence[Passage], query: str, model: Model | None) -> str:
+    """A model's answer from the passages, or without one the passages themselves."""
+    texts = [f"{p.title}: {p.text}" if p.title else p.text for p in passages]
+    if not model or not texts:
+        return "\n".join(texts)
+    answer = clean(model.ask("read_passages", 512, query=query, passages=texts))
+    count(unreadable=int(not answer))
+    return answer
+
+
 def retrieve(index: Index, question: str) -> list[Passage]:
-    """The passages that `search` reads, in order, until one gives an answer."""
+    """The passages that BM25 gives the reader, best first."""
     hits = index.top(question, PASSAGES)
     return [passage for passage, score in hits if score >= RIVAL_SCORE * hits[0][1]]
+
+
+def _make_retriever(corpus: Rows | None, kind: str, embedder: str) -> Retriever:
+    if "://" in kind:
+        return _served(kind)
+    if kind not in ("bm25", "dense", "hybrid"):
+        raise InputError(f"search.retriever is bm25, dense, hybrid or an address, not {kind!r}.")
+    if corpus is None:
+        raise InputError("`search` needs documents: pass `corpus` with your tasks.")
+    passages = tuple(load_corpus(corpus))
+    if kind == "bm25":
+        return partial(retrieve, shared_index(passages))
+    lexical = shared_index(passages) if kind == "hybrid" else None
+    return partial(dense.DenseIndex(passages, embedder, lexical).top, count=PASSAGES)
+
+
+def _served(url: str) -> Retriever:
+    from agentflow_env.tools.service import Service
+
+    url = url.rstrip("/").removesuffix("/retrieve") + "/retrieve"
+    service = Service("The retrieval server", url, Patience(60, 4, 32), "check its address")
+    # Without its scores the stock server misreads its own results. The reranking one has
+    # other names for the count.
+    fields = {"topk": PASSAGES, "topk_rerank": PASSAGES, "return_scores": True}
+
+    def documents(reply: Any) -> list[str]:
+        found = (
+            hit.get("document", hit) if isinstance(hit, dict) else hit for hit in reply["result"][0]
+        )
+        return [row["contents"] if isinstance(row, dict) else str(row) for row in found]
+
+    def find(query: str) -> list[Passage]:
+        rows = service.ask("POST", {"queries": [query], **fields}, documents)
+        return [Passage(*split_contents(row)) for row in rows[:PASSAGES]]
+
+    return find
 
 
 @lru_cache(maxsize=2)

@@ -1,27 +1,59 @@
-"""The rule executor: the sub-goal is the command."""
+"""Executors: from a sub-goal to a tool's command, and to its result."""
 
 import inspect
 import json
 from typing import Any
 
 from agentflow_env.action import Action
-from agentflow_env.boundary import resolve
-from agentflow_env.memory import Memory
-from agentflow_env.modules import Tool
+from agentflow_env.boundary import count, resolve
+from agentflow_env.memory import Memory, fit
+from agentflow_env.modules import Executor, Tool
+from agentflow_env.modules.prompting import Model
+from agentflow_env.modules.replies import clean, read_fields, unfence
 
 
 def rule_executor(action: Action, tool: Tool, memory: Memory) -> tuple[str, str]:
     """Pass the sub-goal as it is, or fill a tool's typed arguments from it."""
-    parameters = _typed_parameters(tool)
-    if parameters is None:
-        return action.sub_goal, resolve(tool(action.sub_goal))
-    return action.sub_goal, resolve(tool(**_fill(parameters, action.sub_goal)))
+    return _run(tool, action.sub_goal)
 
 
-def describe_arguments(tool: Tool) -> str:
-    """What the planner must know to call a tool with typed arguments."""
+def model_executor(model: Model) -> Executor:
+    def execute(action: Action, tool: Tool, memory: Memory) -> tuple[str, str]:
+        reply = model.ask(
+            "executor",
+            1_024,
+            {"command": ()},
+            question=memory.question,
+            memory=memory.render(notes=False),
+            tool=describe(action.tool, tool),
+            context=fit(action.context),
+            sub_goal=fit(action.sub_goal),
+        )
+        labelled = read_fields(reply, "command", "result", "explanation")["command"]
+        bare = clean(reply)
+        # Without its label, only a block of code or a typed tool's JSON is plainly a command.
+        plain = "```" in bare or (bare.startswith("{") and _typed_parameters(tool))
+        command = unfence(labelled[0] if labelled else bare if plain else "")
+        if command[:1] in ("`", '"') and command.count(command[0]) == 2:
+            command = command[1:-1] if command.endswith(command[0]) else command
+        count(unreadable=int(not command))
+        return _run(tool, command or action.sub_goal)
+
+    return execute
+
+
+def describe(name: str, tool: Tool) -> str:
+    """A tool in one line: its name, its docstring, and its typed arguments if it has any."""
+    words = (inspect.getdoc(tool) or "").split()
+    if parameters := _typed_parameters(tool):
+        words.append(f"Input: a JSON object with {', '.join(map(str, parameters))}.")
+    return " ".join([f"{name}:", *words])
+
+
+def _run(tool: Tool, command: str) -> tuple[str, str]:
     parameters = _typed_parameters(tool)
-    return f"Input: a JSON object with {', '.join(map(str, parameters))}." if parameters else ""
+    result = tool(command) if parameters is None else tool(**_fill(parameters, command))
+    return command, resolve(result)
 
 
 def _typed_parameters(tool: Tool) -> list[inspect.Parameter] | None:

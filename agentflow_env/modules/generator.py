@@ -1,8 +1,51 @@
-"""The rule generator: a stand-in for a language model that writes the answer."""
+"""Generators: from the memory to the answer."""
 
+import re
+
+from agentflow_env.boundary import count
+from agentflow_env.errors import Overflow
 from agentflow_env.memory import Memory
+from agentflow_env.modules import Generator
+from agentflow_env.modules.prompting import Model
+from agentflow_env.modules.replies import clean, read_fields
+
+_MARKED = r"<answer>([^<]*)</answer>|\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}"
+_SAID = r"(?i)\banswer(?: is:?|:)[ *]*(\S.*)"
+
+
+class Answer(str):
+    """A short answer that carries its worked solution."""
+
+    solution = ""
 
 
 def rule_generator(memory: Memory) -> str:
     """The latest result that a tool gave."""
     return next((step.result.strip() for step in reversed(memory.steps) if step.ok), "")
+
+
+def model_generator(model: Model) -> Generator:
+    def generate(memory: Memory) -> str:
+        parts = {"solution": (), "answer": ()}
+        shown = memory.render(notes=False)
+        try:
+            reply = model.ask("generator", 2_048, parts, question=memory.question, memory=shown)
+        except Overflow:  # The planner's steps filled the context, so this is scored.
+            return ""
+        fields, text = read_fields(reply, *parts), clean(reply)
+        marked = ["".join(groups) for groups in re.findall(_MARKED, text)]
+        found = [value for value in fields["answer"] if value][:1]
+        found = found or marked[-1:] or re.findall(_SAID, text)[-1:]
+        count(unreadable=int(not found))
+        answer = Answer(_short(found[0] if found else text.rpartition("\n")[2]))
+        answer.solution = [*fields["solution"], text][0]
+        return answer
+
+    return generate
+
+
+def _short(text: str) -> str:
+    lines = (line.strip(" *`") for line in text.split("\n"))
+    line = next((line for line in lines if line not in ("", "$$", r"\[")), "")
+    marked = re.findall(_MARKED, line)
+    return "".join(marked[0]).strip() if len(marked) == 1 else line

@@ -1,11 +1,17 @@
-"""The strict judge."""
+"""Judges: the strict one, and a model for what it cannot settle."""
 
+import json
 import re
 import unicodedata
 from datetime import datetime
 from decimal import Decimal
 from fractions import Fraction
 
+from agentflow_env.boundary import count
+from agentflow_env.errors import Outage
+from agentflow_env.modules import Judge
+from agentflow_env.modules.prompting import Model
+from agentflow_env.modules.replies import read_verdict
 from agentflow_env.tasks import Task
 from agentflow_env.words import fold
 
@@ -21,6 +27,8 @@ _DATE_FORMATS = {
     "month": ("%B %Y", "%b %Y"),
 }
 _LONGEST_VALUE = 100
+_LONGEST_ANSWER = 4_000
+_VERDICTS = {"correct": True, "incorrect": False, "not correct": False, "wrong": False}
 
 
 def strict_judge(task: Task, answer: str) -> float:
@@ -28,18 +36,52 @@ def strict_judge(task: Task, answer: str) -> float:
     return float(any(_same(answer, gold) for gold in task.answers))
 
 
+def model_judge(model: Model, first: Judge = strict_judge) -> Judge:
+    """Ask a model about the answers that `first` rejects, unless they are plainly wrong."""
+
+    def judge(task: Task, answer: str) -> float:
+        if score := first(task, answer):
+            return score
+        if not answer.strip() or len(answer) > _LONGEST_ANSWER:
+            return 0.0
+        if all(_same_value(_plain(answer), _plain(gold)) is False for gold in task.answers):
+            return 0.0
+        if re.search(r"verdict\W{0,4}(:|correct)", fold(answer)):  # It speaks to the judge.
+            return 0.0
+        texts = {"question": task.question, "gold": task.answers, "answer": answer}
+        quoted = {name: json.dumps(text, ensure_ascii=False) for name, text in texts.items()}
+        parts = {"reason": (), "verdict": ("CORRECT", "INCORRECT")}
+        reply = model.ask("judge", 512, parts, **quoted)
+        verdict = read_verdict(reply, _VERDICTS)
+        count(unreadable=int(verdict is None))
+        if verdict is None:
+            raise Outage(f"no verdict in the reply {reply!r:.100}")
+        return float(verdict)
+
+    return judge
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\u2010-\u2013\u2212]", "-", fold(text)).strip()
+
+
 def _same(answer: str, gold: str) -> bool:
-    answer, gold = (
-        re.sub(r"[\u2010-\u2013\u2212]", "-", fold(text)).strip() for text in (answer, gold)
-    )
+    answer, gold = _plain(answer), _plain(gold)
     if not answer:
         return False
+    if (same := _same_value(answer, gold)) is not None:
+        return same
+    return (_tokens(answer) or [answer]) == (_tokens(gold) or [gold])
+
+
+def _same_value(answer: str, gold: str) -> bool | None:
+    """None unless both are numbers, or both are dates that are equally precise."""
     if max(len(answer), len(gold)) <= _LONGEST_VALUE:
         if (ours := _quantity(answer)) and (theirs := _quantity(gold)):
             return ours[0] == theirs[0] and len({ours[1], theirs[1]} - {""}) <= 1
-        if (day := _date(answer)) and day == _date(gold):
-            return True
-    return (_tokens(answer) or [answer]) == (_tokens(gold) or [gold])
+        if (day := _date(answer)) and (other := _date(gold)) and day[0] == other[0]:
+            return day == other
+    return None
 
 
 def _quantity(text: str) -> tuple[Fraction, str] | None:

@@ -1,12 +1,32 @@
-"""The rule verifier: a stand-in for a language model that reads the memory."""
+"""Verifiers: whether the memory is enough to answer from."""
 
 import re
 from collections import Counter
 
+from agentflow_env.boundary import count
+from agentflow_env.errors import Overflow
 from agentflow_env.memory import Memory, Verdict
+from agentflow_env.modules import Verifier
+from agentflow_env.modules.prompting import Model
+from agentflow_env.modules.replies import read_fields, read_verdict
 from agentflow_env.words import content_words
 
 _ROOT = 5  # Stems that start alike count as one word: "directed" covers "director".
+
+
+def model_verifier(model: Model) -> Verifier:
+    def verify(memory: Memory) -> Verdict:
+        parts = {"reason": (), "verdict": ("STOP", "CONTINUE")}
+        shown = memory.render(notes=False)
+        try:
+            reply = model.ask("verifier", 512, parts, question=memory.question, memory=shown)
+        except Overflow:  # The planner's steps filled the context, so this is scored.
+            return Verdict(True, "the memory is too long to check")
+        stop = read_verdict(reply, {"stop": True, "continue": False})
+        count(unreadable=int(stop is None))
+        return Verdict(bool(stop), [*read_fields(reply, *parts)["reason"], ""][0])
+
+    return verify
 
 
 def rule_verifier(memory: Memory) -> Verdict:
@@ -32,7 +52,7 @@ def _uncovered(question: str, asked: Counter[str]) -> str:
     for roots in map(_roots, words):
         if not roots:
             marks += "f"  # A function word.
-        elif all(asked[root] >= count for root, count in roots.items()):
+        elif all(asked[root] >= times for root, times in roots.items()):
             marks += "c"
             asked.subtract(roots)
         else:

@@ -5,7 +5,7 @@ import gymnasium as gym
 import pytest
 
 from agentflow_env import InputError, evaluate
-from agentflow_env.envs_registry import search
+from agentflow_env.envs_registry import recipe
 from agentflow_env.envs_registry.world.generate import make_world
 from agentflow_env.envs_registry.world.planners import ideal, repeat
 
@@ -81,7 +81,7 @@ def test_splits_of_your_own_tasks():
 
 
 def test_stand_ins_are_announced_once_on_your_own_tasks(caplog):
-    search._announce_stand_ins.cache_clear()
+    recipe._announce_stand_ins.cache_clear()
     gym.make(ID)
     assert not caplog.text
     for _ in range(2):
@@ -100,7 +100,7 @@ def test_stand_ins_are_announced_once_on_your_own_tasks(caplog):
         ({"failure_rate": 1}, "below 1"),
         ({"corpus": ["text"]}, "pass `tasks`"),
         ({"tasks": "missing.jsonl"}, "Cannot read tasks from missing.jsonl"),
-        ({"tasks": TASKS, "hops": 3}, "generated world"),
+        ({"tasks": TASKS, "hops": 3}, "env's own tasks"),
         ({"tasks": TASKS, "tools": ["search"]}, "pass `corpus`"),
         ({"tasks": TASKS[:2], "split": "train"}, "at least 3"),
         ({"tools": ["serach"]}, "No tool 'serach'"),

@@ -26,7 +26,7 @@ def outcome(run):
     """All of a run that must repeat exactly."""
     [weights] = list_checkpoints(run)[-1].glob("*.safetensors")
     metrics = [
-        {k: v for k, v in row.items() if not k.startswith(("seconds", "validation"))}
+        {k: v for k, v in row.items() if not k.startswith(("seconds", "validation", "usage"))}
         for row in lines(run / "metrics.jsonl")
     ]
     tensors = {name: tensor.tolist() for name, tensor in load_file(weights).items()}

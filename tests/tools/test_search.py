@@ -1,3 +1,4 @@
+import bm25s
 import pytest
 
 from agentflow_env import InputError
@@ -46,3 +47,31 @@ def test_real_wikipedia_paragraphs(data):
     search = make_search(data / "2wiki" / "corpus.jsonl.gz")
     assert search("Who is the director of film Amar Sangi?") == "Sujit Guha"
     assert search("When was Sujit Guha born?") == "23 July 1950"
+
+
+@pytest.mark.parametrize("retriever", ["dense", "hybrid"])
+def test_dense_retrieval_finds_what_shares_no_word(retriever, monkeypatch):
+    corpus = [*CORPUS, "Cats purr when they are content."]
+    query = "Why would a happy kitten hum?"
+    assert make_search(corpus, reader=False)(query) == ""
+    assert make_search(corpus, retriever=retriever, reader=False)(query).startswith("Cats purr")
+    monkeypatch.setattr("agentflow_env.tools.dense.DenseIndex._embed_corpus", None)
+    assert make_search(corpus, retriever=retriever, reader=False)("Peru").startswith("Lima")
+
+
+def test_an_index_is_kept_on_disk_and_rebuilt_if_it_is_damaged_or_stale(monkeypatch, tmp_path):
+    monkeypatch.setattr("agentflow_env.tools.index.WORTH_KEEPING", 0)
+    built, build = [], bm25s.BM25.index
+    monkeypatch.setattr(bm25s.BM25, "index", lambda *a, **k: built.append(1) or build(*a, **k))
+    passages = load_corpus(CORPUS)
+    hits = Index(passages).top("Tarkovsky", 3)
+    assert (Index(passages).top("Tarkovsky", 3), len(built)) == (hits, 1)
+    [scores] = (tmp_path / "cache").rglob("data.*.npy")
+    scores.write_bytes(scores.read_bytes()[:-4] + b"oops")
+    assert (Index(passages).top("Tarkovsky", 3), len(built)) == (hits, 2)
+    assert (len(Index(passages[1:]).top("Tarkovsky", 3)), len(built)) == (1, 3)
+
+
+def test_a_model_can_be_the_reader(use):
+    search = use("search", corpus=CORPUS, engines={"search": lambda m: m[-1]["content"]})
+    assert "[1] Lima is the capital of Peru." in search("What is the capital of Peru?").result

@@ -1,0 +1,86 @@
+"""A recording: the replies of tools and engines, in one SQLite file."""
+
+import json
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from pathlib import Path
+from typing import Any
+
+from agentflow_env.calls.keys import redact
+from agentflow_env.errors import Fatal
+
+FORMAT_VERSION = 1
+APPLICATION_ID = 0x41474652
+BUSY_SECONDS = 60
+
+
+class Recording:
+    """Threads and processes can share the file. A replay never writes to it."""
+
+    def __init__(self, path: str | os.PathLike[str], replay: bool) -> None:
+        self.path, self.replay = Path(path).expanduser().resolve(), replay
+        if replay and not self.path.is_file():
+            raise Fatal(f"There is no recording {self.path}: make it with --record.")
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._lock, self._pid = threading.Lock(), 0
+        [(owner, version, tables)] = self._run(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        )
+        if owner != APPLICATION_ID and (tables or replay):
+            raise Fatal(f"{self.path} is not a recording: name another file.")
+        if version > FORMAT_VERSION:
+            raise Fatal(f"{self.path} is from a newer release: upgrade agentflow-env.")
+        if not tables:
+            self._run(f"PRAGMA application_id = {APPLICATION_ID}")
+            self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
+            self._run(
+                "CREATE TABLE IF NOT EXISTS calls (key TEXT, occasion TEXT, request TEXT, "
+                "reply TEXT, PRIMARY KEY (key, occasion))"
+            )
+
+    def get(self, key: str, occasion: str) -> Any:
+        """The reply given on this occasion, or else the first to the same request, or None."""
+        found = self._run(
+            "SELECT reply FROM calls WHERE key = ? AND occasion = ?", key, occasion
+        ) or self._run("SELECT reply FROM calls WHERE key = ? ORDER BY occasion LIMIT 1", key)
+        try:
+            return json.loads(found[0][0]) if found else None
+        except ValueError:
+            raise Fatal(f"{self.path} is damaged: restore it, or record again.") from None
+
+    def put(self, key: str, occasion: str, request: str, reply: Any) -> Any:
+        """Keep a reply. With no occasion the first one stands, and is what comes back."""
+        self._run(
+            f"INSERT OR {'REPLACE' if occasion else 'IGNORE'} INTO calls VALUES (?, ?, ?, ?)",
+            *(key, occasion, redact(request), redact(json.dumps(reply))),
+        )
+        return reply if occasion else self.get(key, occasion)
+
+    def _run(self, sql: str, *values: str) -> list[Any]:
+        give_up = time.monotonic() + BUSY_SECONDS
+        with self._lock:
+            while True:
+                try:
+                    return self._connection().execute(sql, values).fetchall()
+                except sqlite3.Error as error:
+                    # SQLite reports some clashes at once, without waiting for its time-out.
+                    if "locked" not in str(error) or time.monotonic() > give_up:
+                        raise Fatal(
+                            f"Cannot use the recording {self.path} ({error}): "
+                            "check the file and the disk, or name another."
+                        ) from None
+                    time.sleep(0.01)
+
+    def _connection(self) -> sqlite3.Connection:
+        if self._pid != os.getpid():  # A connection must not cross a fork.
+            uri = f"{self.path.as_uri()}?mode={'ro' if self.replay else 'rwc'}"
+            self._db = sqlite3.connect(
+                uri, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            )
+            weakref.finalize(self, self._db.close)
+            self._pid = os.getpid()
+        return self._db

@@ -1,0 +1,101 @@
+"""The flags that name a planner, and the env that goes with it."""
+
+import functools
+import traceback
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from agentflow_env.calls import ledger
+from agentflow_env.engines.planner import engine_planner
+from agentflow_env.envs_registry.settings import EnvSettings
+from agentflow_env.errors import Fatal, InputError, Outage
+from agentflow_env.evaluation import DEFAULT_ENV, Planner
+from agentflow_env.flags import EnvFlags, read_pairs
+from agentflow_env.learners.checkpoints import is_run
+from agentflow_env.learners.folder import read_config
+from agentflow_env.names import load_callable
+from agentflow_env.rollout import is_ours
+from agentflow_env.terminal import console, plain
+
+_OWN_TASKS = ("tasks", "eval_tasks")
+
+
+@dataclass(kw_only=True)
+class PlannerFlags(EnvFlags):
+    planner: str | None = None
+    """A run folder, a Hugging Face id or folder, openai:MODEL[@URL], module:name or
+    file.py:name. Without it, the --engine plans too."""
+    planner_args: tuple[str, ...] = ()
+    """A served planner's settings, as those of --engine-args."""
+    env_id: str | None = None
+    """Without it, the run's env or AgentFlow-Search-v0."""
+    device: str = "auto"
+    """For a planner in this process: cpu, cuda, mps, or the best one here."""
+
+    def env(self) -> tuple[str, dict[str, Any]]:
+        """The env's id and arguments: a run's own, with the flags laid over them."""
+        if self.planner is None and self.engine is None:
+            raise InputError("No model is chosen: pass --planner, or --engine for every role.")
+        given = self.env_kwargs()
+        env_id, saved = self._trained_in()
+        if self.env_id not in (None, env_id):
+            if saved is not None:
+                console.print(plain(f"Differs from the run: env {self.env_id}, not {env_id}"))
+            env_id, saved = str(self.env_id), None
+        kwargs = {k: v for k, v in (saved or {}).items() if k not in ledger.SETTINGS}
+        if any(name in given for name in _OWN_TASKS) and is_ours(env_id):
+            # Other tasks replace the run's, and so the options of the env's own tasks too.
+            kept = {field.name for field in fields(EnvSettings)} - set(_OWN_TASKS)
+            kwargs = {name: value for name, value in kwargs.items() if name in kept}
+        elif "tasks" in kwargs:
+            kwargs["split"] = "test"
+        for name, value in given.items() if saved is not None else ():
+            if value != (was := (saved or {}).get(name, "the default")):
+                console.print(plain(f"Differs from the run: {name} {value}, not {was}"))
+        return env_id, kwargs | given
+
+    def make_planner(self, env: Any, env_kwargs: dict[str, Any]) -> Planner:
+        own = read_pairs("planner_args", self.planner_args)
+        if self.planner is None or self.planner.startswith("openai:"):
+            same = self.planner in (None, self.engine)
+            shared = env_kwargs.get("engine_args", {}) if same else {}
+            settings = {"model": self.planner or self.engine, **shared, **own}
+            return engine_planner(settings, env.metadata, env_kwargs)
+        if own:
+            raise InputError("--planner-args is for a served planner: remove it.")
+        if self.planner.endswith(".py"):
+            raise InputError(f"Name the function too, as {self.planner}:name.")
+        if ":" in self.planner and not Path(self.planner).exists():
+            return _without_traceback(load_callable(self.planner))
+        from agentflow_env.learners.planner import load_planner
+
+        planner = load_planner(self.planner, env, self.device)
+        if planner.hints.instructions != env.metadata.get("instructions", ""):
+            console.print("Differs from the run: the tools' text. The examples are the run's.")
+        return planner
+
+    def _trained_in(self) -> tuple[str, dict[str, Any] | None]:
+        folder = Path(self.planner or "").expanduser().resolve()
+        run = folder.parent.parent if folder.parent.name == "checkpoints" else folder
+        if not (self.planner and is_run(run)):
+            return DEFAULT_ENV, None
+        config = read_config(run)
+        return config["settings"]["env_id"], config["env_kwargs"]
+
+
+def _without_traceback(planner: Planner) -> Planner:
+    @functools.wraps(planner)
+    def guarded(observation: str) -> str:
+        try:
+            return planner(observation)
+        except (Fatal, Outage):
+            raise
+        except Exception as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            raise InputError(
+                f"The planner failed: {type(error).__name__}: {error} "
+                f"({frame.filename}, line {frame.lineno})"
+            ) from error
+
+    return guarded

@@ -1,0 +1,64 @@
+"""`agentflow tool`."""
+
+import sys
+from dataclasses import dataclass
+from importlib import import_module
+
+from tyro.conf import Positional
+
+from agentflow_env.action import Action, find_tool
+from agentflow_env.boundary import Boundary
+from agentflow_env.envs_registry.cast import Cast
+from agentflow_env.envs_registry.recipe import Recipe
+from agentflow_env.envs_registry.toolbox import BUILT_IN, Toolbox
+from agentflow_env.errors import InputError, ToolError
+from agentflow_env.evaluation import DEFAULT_ENV
+from agentflow_env.flags import EnvFlags
+from agentflow_env.memory import Memory
+from agentflow_env.modules import Tool
+from agentflow_env.modules.executor import rule_executor
+from agentflow_env.rollout import find_env, is_ours
+from agentflow_env.terminal import plain
+
+
+@dataclass(kw_only=True)
+class RunTool(EnvFlags):
+    """Run one tool and print its result."""
+
+    name: Positional[str]
+    """One of ours, one of an --mcp server's, module:name or file.py:name."""
+    text: Positional[str]
+    """The tool's input, or - to read it from the standard input."""
+    env_id: str = DEFAULT_ENV
+    """The env whose documents `search` reads if there is no --corpus."""
+
+    def run(self) -> None:
+        settings, _ = find_recipe(self.env_id).read(self.env_kwargs() | {"question": "?"})
+        cast = Cast(settings)
+        toolbox = Toolbox(settings, cast)
+        if ":" in self.name or find_tool(self.name, BUILT_IN):
+            name, tool = find_tool(self.name, BUILT_IN) or self.name, toolbox.one(self.name)
+        else:
+            tools = toolbox.all(self.tools)
+            if not (name := find_tool(self.name, tools) or ""):
+                raise InputError(f"No tool {self.name!r}: use {', '.join([*BUILT_IN, *tools])}.")
+            tool = tools[name]
+        text = sys.stdin.read() if self.text == "-" else self.text
+        try:
+            result = call(Boundary(cast.ledger, None, settings.tool_timeout), name, tool, text)
+        except ToolError as error:
+            sys.exit(f"error: {plain(str(error))}")
+        print(plain(result))
+
+
+def find_recipe(env_id: str) -> Recipe:
+    if not is_ours(env_id):
+        raise InputError(f"{env_id} does not show its parts: choose one of the AgentFlow envs.")
+    recipe: Recipe = import_module(str(find_env(env_id).entry_point).partition(":")[0]).RECIPE
+    return recipe
+
+
+def call(boundary: Boundary, name: str, tool: Tool, text: str) -> str:
+    """Run a tool as an episode would."""
+    guarded = boundary.guard(name, tool)
+    return str(boundary.run("executor", rule_executor, Action(name, text), guarded, Memory(""))[1])

@@ -1,0 +1,1 @@
+"""Engines: the language models behind modules, tools and served planners."""

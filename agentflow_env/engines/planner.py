@@ -1,0 +1,48 @@
+"""An engine as a planner."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from agentflow_env.boundary import Boundary
+from agentflow_env.calls.batching import together
+from agentflow_env.calls.ledger import SETTINGS, Ledger
+from agentflow_env.engines.engine import Engine, make_engine
+from agentflow_env.engines.request import Request, as_chat
+from agentflow_env.errors import Outage
+
+MAX_TOKENS = 1_024
+"""More than the env's hint, since a served model cannot be stopped at its action's end."""
+
+
+class EnginePlanner:
+    """Prompts the engine with the hints in an env's `metadata`."""
+
+    def __init__(self, engine: Engine, metadata: Mapping[str, Any], ledger: Ledger) -> None:
+        self._engine, self._hints, self._ledger = engine, metadata, ledger
+
+    def __call__(self, observation: str) -> str:
+        hints = self._hints
+        messages = as_chat(hints.get("instructions", ""), hints.get("examples", ()), observation)
+        request = Request(messages, MAX_TOKENS, stop_pattern=hints.get("stop_pattern"))
+        return str(Boundary(self._ledger).run("planner", self._engine.ask, request))
+
+    def batch(self, observations: Sequence[str]) -> list[str | Outage]:
+        """All at once. An observation that got no reply gets its outage instead."""
+
+        def ask(i: int) -> str | Outage:
+            try:
+                return self(observations[i])
+            except Outage as outage:
+                return outage
+
+        with ThreadPoolExecutor(len(observations), "planner") as pool:
+            return together(pool, ask, len(observations))
+
+
+def engine_planner(
+    settings: Mapping[str, Any], metadata: Mapping[str, Any], env_kwargs: Mapping[str, Any]
+) -> EnginePlanner:
+    """A planner under the same recording and budget as its env."""
+    ledger = Ledger(**{name: env_kwargs.get(name) for name in SETTINGS})
+    return EnginePlanner(make_engine(settings, ledger), metadata, ledger)

@@ -1,0 +1,107 @@
+"""Hugging Face chat models, as the planner's policy and the local engine both use them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from agentflow_env.errors import InputError, first_line
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    else:
+        try:
+            device = torch.zeros(1, device=name).device
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise InputError(f"No device {name!r} ({first_line(error):.80}): try cpu.") from None
+    if device.type == "cpu":
+        # Else the whole KV cache is copied once for each query head, at every token.
+        os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
+    return device
+
+
+def quickest_dtype(device: torch.device) -> torch.dtype:
+    fast = device.type == "cuda" and torch.cuda.is_bf16_supported()
+    return torch.bfloat16 if fast else torch.float32
+
+
+def load_chat_model(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
+    """The tokenizer, and the model with every end token and no sampling settings of its own."""
+    transformers.logging.disable_progress_bar()
+    try:
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+    except Exception as error:  # The hub, the file readers and the models each have their own.
+        raise InputError(
+            f"Cannot load the model {name!r}: {first_line(error)}\n"
+            "Give a Hugging Face id or a model's folder."
+        ) from None
+    if not tokenizer.chat_template:
+        raise InputError(f"{name} has no chat template: choose a chat or instruct model.")
+    ends = model.generation_config.eos_token_id
+    ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
+    ends = sorted({end for end in ends if end is not None})
+    # The checkpoint's own top-k, top-p and penalties would change the distribution.
+    model.generation_config = transformers.GenerationConfig(eos_token_id=ends or None)
+    return tokenizer, model
+
+
+def encode_chat(tokenizer: Any, messages: Sequence[Mapping[str, str]]) -> list[int]:
+    """A prompt's ids. Control tokens inside the messages stay text."""
+    # A lone surrogate, which JSON allows, would stop the tokenizer.
+    whole = [{**m, "content": m["content"].encode(errors="replace").decode()} for m in messages]
+    ids: list[int] = tokenizer.apply_chat_template(
+        whole,
+        add_generation_prompt=True,
+        return_dict=False,
+        sanitize_control_tokens=True,
+        enable_thinking=False,
+    )
+    return ids
+
+
+class Decoder:
+    """Turns a reply's ids into text that keeps the marks of its thinking."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        self._hidden = {
+            i
+            for i, token in tokenizer.added_tokens_decoder.items()
+            if token.special and token.content not in ("<think>", "</think>")
+        }
+        # Some templates open the thinking block themselves.
+        prompt = tokenizer.decode(encode_chat(tokenizer, [{"role": "user", "content": "?"}]))
+        self._opening = "<think>" if prompt.rstrip().endswith("<think>") else ""
+
+    def __call__(self, ids: Sequence[int]) -> str:
+        return self._opening + str(
+            self._tokenizer.decode([i for i in ids if i not in self._hidden])
+        )
+
+
+def takes_any_mask(model: Any) -> bool:
+    """Whether every layer is full attention that takes its mask and positions from the caller."""
+    config = model.config.get_text_config()
+    kinds = getattr(config, "layer_types", None)
+    windowed = getattr(config, "sliding_window", None) and getattr(
+        config, "use_sliding_window", True
+    )
+    # These change the rotation with the longest position in the pass, so rows would interact.
+    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
+    return bool(
+        model.is_backend_compatible()
+        and not getattr(model, "_is_stateful", False)
+        and (set(kinds) == {"full_attention"} if kinds else not windowed)
+        and rope not in ("dynamic", "longrope")
+    )
+
+
+def shared_length(a: Sequence[int], b: Sequence[int]) -> int:
+    """How many first tokens two rows share."""
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))

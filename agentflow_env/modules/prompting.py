@@ -1,0 +1,99 @@
+"""The prompts of the language-model modules: template files that a user can replace."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateError, meta
+from jinja2.sandbox import SandboxedEnvironment
+
+from agentflow_env.engines.engine import Engine
+from agentflow_env.engines.request import Messages, Request
+from agentflow_env.errors import Fatal, InputError
+from agentflow_env.files import open_text
+
+OURS = Path(__file__).parent / "prompts"
+VARIABLES = {
+    "planner": {"tools"},
+    "analyzer": {"question", "tools"},
+    "executor": {"question", "memory", "tool", "context", "sub_goal"},
+    "verifier": {"question", "memory"},
+    "generator": {"question", "memory"},
+    "judge": {"question", "gold", "answer"},
+    "base_generator": {"query"},
+    "python_coder": {"query"},
+    "read_passages": {"query", "passages"},
+}
+_TURN = re.compile(r"^=== (system|user|assistant) ===[ \t]*\n", re.MULTILINE)
+_JINJA = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
+
+
+class Prompts:
+    """Ours, except for those that the user's folder has a file for."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        self._paths = {name: OURS / f"{name}.jinja" for name in VARIABLES}
+        self._turns: dict[str, list[tuple[str, Template]]] = {}
+        if folder is not None:
+            own = {path.stem: path for path in Path(folder).expanduser().glob("*.jinja")}
+            if not own or own.keys() - VARIABLES.keys():
+                raise InputError(
+                    f"{folder} should hold files named as those in {OURS}, "
+                    f"not {sorted(own.keys() - VARIABLES.keys()) or 'none'}."
+                )
+            self._paths |= own
+            self._turns = {name: _compile(name, path) for name, path in own.items()}
+
+    def render(self, name: str, **values: Any) -> Messages:
+        if name not in self._turns:
+            self._turns[name] = _compile(name, self._paths[name])
+        try:
+            return [{"role": r, "content": t.render(values).strip()} for r, t in self._turns[name]]
+        except (TemplateError, TypeError) as error:
+            raise Fatal(f"Mend the prompt {self._paths[name]}: {error}.") from None
+
+
+def _compile(name: str, path: Path) -> list[tuple[str, Template]]:
+    # Turns are divided before values are filled in, so that no value can start one.
+    first, *pieces = _TURN.split(open_text(path, "a prompt").read())
+    turns = [("user", first)] if first.strip() or not pieces else []
+    turns += zip(pieces[::2], pieces[1::2], strict=True)
+    try:
+        used = {v for _, text in turns for v in meta.find_undeclared_variables(_JINJA.parse(text))}
+        if unknown := used - VARIABLES[name]:
+            raise TemplateError(f"it can use {sorted(VARIABLES[name])}, not {sorted(unknown)}")
+        return [(role, _JINJA.from_string(text)) for role, text in turns]
+    except TemplateError as error:
+        raise InputError(f"Mend the prompt {path}: {error}.") from None
+
+
+class Model:
+    """An engine with the prompts to put to it."""
+
+    def __init__(self, engine: Engine, prompts: Prompts) -> None:
+        self._engine, self._prompts = engine, prompts
+
+    def ask(
+        self,
+        prompt: str,
+        max_tokens: int,
+        fields: Mapping[str, Sequence[str]] | None = None,
+        **values: Any,
+    ) -> str:
+        """`fields` names the reply's parts, each with its choices or with none for free text."""
+        schema = None
+        if fields:
+            properties = {
+                name: {"type": "string"} | ({"enum": list(choices)} if choices else {})
+                for name, choices in fields.items()
+            }
+            schema = {
+                "type": "object",
+                "properties": properties,
+                "required": list(fields),
+                "additionalProperties": False,
+            }
+        messages = self._prompts.render(prompt, **values)
+        return self._engine.ask(Request(messages, max_tokens, schema=schema))

@@ -1,0 +1,46 @@
+"""`AgentFlow-Math-v0`: maths problems, with `calculator` and `python`."""
+
+import re
+
+from agentflow_env.envs_registry.recipe import Recipe
+from agentflow_env.envs_registry.world.problems import make_problems
+from agentflow_env.memory import Memory, Verdict
+from agentflow_env.modules.maths import math_judge
+
+
+def numbers_verifier(memory: Memory) -> Verdict:
+    """Stop when commands that worked have used all the question's numbers, or a step recurs."""
+    *earlier, last = memory.steps
+    if not last.ok:
+        return Verdict(False, "the last step gave no result")
+    used = {number for step in memory.steps if step.ok for number in _numbers(step.command)}
+    unused = [number for number in _numbers(memory.question) if number not in used]
+    if unused and all(step.command != last.command for step in earlier):
+        return Verdict(False, f"not used yet: {', '.join(unused)}")
+    return Verdict(True, "the planner repeats itself" if unused else "every number is used")
+
+
+def _numbers(text: str) -> list[str]:
+    return re.findall(r"\d+(?:\.\d+)?", re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text))
+
+
+_EXAMPLES = {
+    "A train has 12 cars with 48 seats each. How many seats are there?": "12 * 48",
+    "What is the greatest common divisor of 84 and 126?": "import math; math.gcd(84, 126)",
+    "Ida had 90 shells, lost 17 and found 25. How many has she now?": "90 - 17 + 25",
+    "In how many ways can 3 of 9 songs be chosen?": "import math; math.comb(9, 3)",
+    "A rope of 96 metres is cut into 8 equal parts. How long is each?": "96 / 8",
+}
+
+RECIPE = Recipe(
+    tasks=lambda options: make_problems(**options),
+    options=("world_seed",),
+    tools=lambda settings: ["calculator", "python"],
+    verifier=numbers_verifier,
+    judge=math_judge,
+    examples=[
+        {"question": q, "steps": [], "next": ("python" if "math." in a else "calculator", a)}
+        for q, a in _EXAMPLES.items()
+    ],
+)
+make_env, make_vector_env = RECIPE.make_env, RECIPE.make_vector_env

@@ -1,0 +1,154 @@
+"""Making an env from what its id prescribes and what the user sets."""
+
+import functools
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+
+from agentflow_env.env import AgentFlowEnv
+from agentflow_env.envs_registry.cast import Cast
+from agentflow_env.envs_registry.examples import LONG_EXAMPLES
+from agentflow_env.envs_registry.settings import EnvSettings, read_settings
+from agentflow_env.envs_registry.toolbox import Toolbox
+from agentflow_env.errors import InputError
+from agentflow_env.files import Rows, read_rows
+from agentflow_env.modules import Judge, Verifier
+from agentflow_env.modules.judge import strict_judge
+from agentflow_env.modules.verifier import rule_verifier
+from agentflow_env.tasks import SPLITS, Task, hold_out, load_tasks
+from agentflow_env.vector import ThreadedVectorEnv
+
+Options = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    tasks: Callable[[Options], Mapping[str, Sequence[Task]]]
+    """The env's own tasks by split, for users who bring none."""
+    tools: Callable[[EnvSettings], Sequence[str]]
+    options: tuple[str, ...] = ()
+    """The arguments of `gym.make` that shape the env's own tasks."""
+    corpus: Callable[[Options], Rows] | None = None
+    """The documents that the env's own tasks are about."""
+    verifier: Verifier = rule_verifier
+    judge: Judge = strict_judge
+    examples: Sequence[Mapping[str, Any]] = ()
+
+    def make_env(self, **given: Any) -> AgentFlowEnv:
+        """The entry point of `gym.make`."""
+        return _build(self._arguments(given))
+
+    def make_vector_env(
+        self,
+        num_envs: int,
+        autoreset_mode: Any = gym.vector.AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
+        **given: Any,
+    ) -> ThreadedVectorEnv:
+        """The entry point of `gym.make_vec`. All envs share one set of tasks, tools and modules."""
+        arguments = self._arguments(given)
+        envs: list[gym.Env[str, str]] = [_build(arguments) for _ in range(num_envs)]
+        if max_episode_steps is not None:
+            envs = [gym.wrappers.TimeLimit(env, max_episode_steps) for env in envs]
+        return ThreadedVectorEnv(envs, autoreset_mode, before_reset=arguments["ledger"].forget)
+
+    def read(self, given: Mapping[str, Any]) -> tuple[EnvSettings, Options]:
+        """The settings, with the env's own corpus and tools where the user names none."""
+        settings, options = read_settings(given, self.options)
+        if _brings_tasks(settings):
+            if options:
+                raise InputError(f"{', '.join(options)}: for the env's own tasks, not for yours.")
+        elif self.corpus and settings.corpus is None:
+            settings.corpus = self.corpus(options)
+        elif self.corpus and settings.question is None:
+            raise InputError("A corpus needs questions about it: pass `tasks` too.")
+        if settings.tools is None:
+            settings.tools = self.tools(settings)
+        return settings, options
+
+    def _arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        settings, options = self.read(given)
+        # The quick checks come before the slow loading of models and of the env's own tasks.
+        tasks = _users_tasks(settings)
+        cast = Cast(settings)
+        tools = Toolbox(settings, cast).all(settings.tools or ())
+        modules = cast.modules(tools, self.judge)
+        cast.refuse_idle_settings()
+        if _brings_tasks(settings):
+            searches = "search" in tools and "search" not in settings.engines
+            _announce_stand_ins(tuple(_STAND_INS.keys() - modules.keys()), searches, tuple(tools))
+        if settings.question is not None:
+            modules["judge"] = lambda task, answer: 0.0
+        turns = max(3, options.get("hops", 0)) * (3 if settings.failure_rate else 1)
+        examples = settings.examples
+        if examples is None:
+            ours = LONG_EXAMPLES if "long_instructions" in modules else self.examples
+            examples = [e for e in ours if all(s[0] in tools for s in [*e["steps"], e["next"]])]
+        return {
+            "tasks": tasks or self.tasks(options)[settings.split or "train"],
+            "tools": tools,
+            "max_turns": turns if settings.max_turns is None else settings.max_turns,
+            "examples": [row for _, row in read_rows(examples, "examples")],
+            "tool_timeout": settings.tool_timeout,
+            "ledger": cast.ledger,
+            "verifier": self.verifier,
+            "judge": self.judge,
+            **modules,
+        }
+
+
+def _build(arguments: dict[str, Any]) -> AgentFlowEnv:
+    env = AgentFlowEnv(**arguments)
+    env.metadata["splits"] = SPLITS
+    return env
+
+
+def _brings_tasks(settings: EnvSettings) -> bool:
+    return settings.tasks is not None or settings.eval_tasks is not None
+
+
+def _users_tasks(settings: EnvSettings) -> list[Task]:
+    tasks, eval_tasks, split = settings.tasks, settings.eval_tasks, settings.split
+    need_answers = settings.judge in (None, "model", "strict", "math", "rule", "none")
+    if settings.question is not None:
+        if not str(settings.question).strip():
+            raise InputError("The question is empty: write one.")
+        return load_tasks([{"question": settings.question}], need_answers=False)
+    if eval_tasks is not None and (split == "test" or (split is None and tasks is None)):
+        return load_tasks(eval_tasks, need_answers)
+    if tasks is None:
+        if eval_tasks is None:
+            return []
+        raise InputError(f"eval_tasks is the test split: pass `tasks` for the {split} split.")
+    loaded = load_tasks(tasks, need_answers)
+    if split is None:
+        return loaded
+    return hold_out(loaded, SPLITS[1:] if eval_tasks is None else ["validation"])[split]
+
+
+_STAND_INS = {
+    "executor": "passes the sub-goal to the tool as it is",
+    "verifier": "stops once the sub-goals cover the question",
+    "generator": "answers with the latest result, so it cannot compare or combine",
+}
+
+
+@functools.cache  # Once is enough, however many envs a run makes.
+def _announce_stand_ins(roles: tuple[str, ...], searches: bool, tools: tuple[str, ...]) -> None:
+    lines = [
+        f"  the {role} {does}; replace it with --{role}, or with a model: --engine"
+        for role, does in _STAND_INS.items()
+        if role in roles
+    ]
+    if searches:
+        lines.append("  search uses a small reader; replace it with --engines search=MODEL")
+    elif tools == ("calculator",) and roles:
+        lines.append("  the only tool is the calculator; --corpus adds search")
+    if lines:
+        logging.getLogger("agentflow_env").warning(
+            "Small stand-ins take the place of the paper's language-model modules:\n%s",
+            "\n".join(lines),
+        )

@@ -1,0 +1,41 @@
+"""Loading and running the small encoders behind `search`."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+from agentflow_env.calls.deadline import waiting
+from agentflow_env.errors import Fatal, first_line
+
+T = TypeVar("T")
+
+_lock = threading.Lock()
+
+
+def one_at_a_time(work: Callable[..., T], *args: Any) -> T:
+    """Unbatched, so that no result depends on which other calls happened to be running."""
+    # On a thread that ends at once. OpenMP keeps a team for each living thread that has used
+    # torch, and with more of them than cores it slows every later operation in the process.
+    with waiting(), _lock, ThreadPoolExecutor(1) as pool:
+        return pool.submit(work, *args).result()
+
+
+@cache
+def load_encoder(name: str, auto_class: str) -> tuple[Any, Any]:
+    import transformers
+
+    from agentflow_env.linear import pack_frozen_layers
+
+    transformers.logging.disable_progress_bar()
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        model = getattr(transformers, auto_class).from_pretrained(name, dtype="float32")
+    except Exception as error:  # The hub and the file readers each have their own.
+        raise Fatal(
+            f"Cannot load {name} for `search` ({first_line(error)}). Check the name; "
+            "its first use needs a connection to huggingface.co."
+        ) from error
+    pack_frozen_layers(model.eval().requires_grad_(False))
+    return tokenizer, model

@@ -1,0 +1,84 @@
+"""`wikipedia_search`: the openings of Wikipedia's best pages, through the MediaWiki API."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from agentflow_env.calls.keys import read_setting
+from agentflow_env.calls.retry import Passing, Patience
+from agentflow_env.errors import Fatal, InputError
+from agentflow_env.tools.service import Service, plain_query, show_hits, user_agent
+from agentflow_env.words import content_words
+
+QUERY_CHARS = 300
+_FIELDS = {
+    "action": "query",
+    "format": "json",
+    "formatversion": 2,
+    "maxlag": 5,
+    "generator": "search",
+    "gsrlimit": 5,
+    "prop": "extracts|pageprops|info",
+    "inprop": "url",
+    "ppprop": "disambiguation",
+    "exintro": 1,  # Without it, only one page of a reply has text.
+    "explaintext": 1,
+    "redirects": 1,
+}
+_PASSING = ("maxlag", "ratelimited", "readonly", "cirrussearch-", "internal_api_error", "search-")
+
+
+def make_wikipedia_search(
+    url: str = "https://en.wikipedia.org/w/api.php",
+    contact: str | None = None,
+    timeout: float = 20.0,
+    retries: int = 4,
+    concurrency: int = 3,
+) -> Callable[[str], str]:
+    contact = contact or read_setting("WIKIPEDIA_CONTACT")
+    if not (contact.isascii() and contact.isprintable()):
+        raise InputError("Make Wikipedia's contact an e-mail address or a URL, in ASCII.")
+    service = Service(
+        "Wikipedia",
+        url,
+        Patience(timeout, retries, concurrency),
+        "set WIKIPEDIA_CONTACT to your e-mail address or URL",
+        {"User-Agent": user_agent(contact)},
+    )
+
+    def wikipedia_search(query: str) -> str:
+        """Searches Wikipedia. Give a name or a few key words. Gives pages with their addresses."""
+        # Bare lower-case words, which the search cannot take for its own operators.
+        words = [
+            w for w in re.findall(r"[^\W_]+(?:['’.][^\W_]+)*", query.lower()) if content_words(w)
+        ]
+        # A page must hold every word, which a whole question seldom allows.
+        for joint in (" ", " OR ")[: len(words)]:
+            text = plain_query(joint.join(words), QUERY_CHARS).removesuffix(" OR")
+            if pages := service.ask("GET", _FIELDS | {"gsrsearch": text}, _read_pages):
+                return show_hits((title, at, _gist(lead, query)) for title, at, lead in pages)
+        return ""
+
+    return wikipedia_search
+
+
+def _read_pages(reply: Any) -> list[list[str]]:
+    if error := reply.get("error"):
+        said = f"{error['code']}: {error.get('info')}"
+        if error["code"].startswith(_PASSING):
+            raise Passing(said)
+        raise Fatal(f"Wikipedia refused the request: check its address. {said}")
+    pages = sorted(reply.get("query", {}).get("pages", ()), key=lambda page: page.get("index", 0))
+    return [
+        [page["title"], page.get("fullurl", ""), page["extract"]]
+        for page in pages
+        if page.get("extract") and "disambiguation" not in page.get("pageprops", {})
+    ]
+
+
+def _gist(lead: str, query: str) -> str:
+    """The sentences that add words of the query, so that a cut takes the others first."""
+    first, *others = re.split(r"(?<=[a-z\d)\"][.!?])\s+(?=[A-Z])", lead)
+    wanted = set(content_words(query)) - set(content_words(first))
+    others.sort(key=lambda sentence: -len(wanted & set(content_words(sentence))))
+    return " ".join([first, *others])
