@@ -26,7 +26,10 @@ def main(out: Path = Path("runs/learning"), plot: Path = ROOT / "docs/learning-c
     runs[CONTROL] = train(folders[CONTROL], script=ROOT / "benchmarks/shuffled_control.py")
     draw(folders, plot)
 
-    rows = {name: evaluate(out / name, f"{SCRIPTED}:{name}") for name in ("repeat", "ideal")}
+    rows = {
+        name: evaluate(out / name, "--planner", f"{SCRIPTED}:{name}")
+        for name in ("repeat", "ideal")
+    }
     rows["untrained"] = runs["seed 0"]["eval_before"]
     print_table(rows | {name: run | run["eval_after"] for name, run in runs.items()})
 
@@ -35,7 +38,7 @@ def main(out: Path = Path("runs/learning"), plot: Path = ROOT / "docs/learning-c
     unseen = ("--env-args", "wordings=unseen")
     print_table(
         {
-            name: evaluate(out / f"unseen-{name.replace(' ', '-')}", planner, *unseen)
+            name: evaluate(out / f"unseen-{name.replace(' ', '-')}", "--planner", planner, *unseen)
             for name, planner in planners.items()
         }
     )

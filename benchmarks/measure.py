@@ -31,10 +31,10 @@ def train(folder: Path, *flags: object, script: Path = FLOW_GRPO) -> dict[str, A
     return {**read(folder / "summary.json"), **read(cost)}
 
 
-def evaluate(folder: Path, planner: object, *flags: object) -> dict[str, Any]:
+def evaluate(folder: Path, *flags: object) -> dict[str, Any]:
     """The summary of `agentflow eval`. A finished evaluation is not repeated."""
     if not (folder / "summary.json").exists():
-        arguments = map(str, ["eval", "--planner", planner, "--run-dir", folder, *flags])
+        arguments = map(str, ["eval", "--run-dir", folder, *flags])
         subprocess.run([sys.executable, "-m", "agentflow_env.cli", *arguments], check=True)
     return dict(read(folder / "summary.json"))
 

@@ -45,7 +45,7 @@ def main(data: Path, /, out: Path = Path("runs/2wiki")) -> None:
     rows = map(json.loads, (data / "test.jsonl").read_text(encoding="utf-8").splitlines())
     rest = [json.dumps(row) + "\n" for row in rows if row["id"] not in scored]
     (out / "rest.jsonl").write_text("".join(rest))
-    others = evaluate(out / "rest", out / "run", "--tasks", out / "rest.jsonl")
+    others = evaluate(out / "rest", "--planner", out / "run", "--tasks", out / "rest.jsonl")
     kinds = run["eval_after"]["by_kind"] | others["by_kind"]
     total = sum(part["n"] for part in kinds.values())
     kinds["all"] = {

@@ -22,6 +22,9 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # More threads than cores would spin on each other.
+
 ROOT = Path(__file__).parent.parent
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPLATE = (

@@ -271,7 +271,8 @@ def stopped(hints, text):
     [
         "Justification: my sub-goal: is this tool: x\nContext: a\nb\nTool: echo\nSub-goal: go\n",
         "Justification: j\nContext: a\nb\nSub-Goal: go\nTool Name: Echo_Tool\n",
-        "<think>\nTool: no\nSub-goal: no\n</think>\nContext: a\nb\n**Tool:** echo\n**Sub-goal:** go\n",
+        "<think>\nTool: no\nSub-goal: no\n</think>\nContext: a\nb\n"
+        "**Tool:** echo\n**Sub-goal:** go\n",
     ],
 )
 def test_a_long_action_ends_after_both_lines_and_never_in_its_thinking(action):

@@ -62,7 +62,7 @@ def copies(jsonl, tmp_path):
     import datasets
 
     (tmp_path / "flashrag/nq").mkdir(parents=True)
-    card = "---\nconfigs:\n- config_name: nq\n  data_files:\n  - split: train\n    path: nq/train.jsonl\n---\n"
+    card = "---\nconfigs: [{config_name: nq, data_files: nq/train.jsonl}]\n---\n"
     (tmp_path / "flashrag/README.md").write_text(card)
     rows = [
         {"id": f"train_{i}", "question": f"what is {i} + 1", "golden_answers": ["no", str(i + 1)]}
@@ -103,7 +103,8 @@ def test_the_mixed_env_has_the_papers_set_up(copies, able, serve, monkeypatch, t
 @pytest.mark.parametrize(
     "names",
     [
-        "Base_Generator_Tool Python_Coder_Tool Google_Search_Tool Wikipedia_Search_Tool Web_Search_Tool",
+        "Base_Generator_Tool Python_Coder_Tool Google_Search_Tool "
+        "Wikipedia_Search_Tool Web_Search_Tool",
         "Generalist_Solution_Generator_Tool Python_Code_Generator_Tool Ground_Google_Search_Tool "
         "Wikipedia_RAG_Search_Tool Web_RAG_Search_Tool",
     ],

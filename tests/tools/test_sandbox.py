@@ -116,7 +116,8 @@ def test_e4_waiting_for_a_processor_does_not_count(monkeypatch):
 
 
 def test_e5_a_models_code_runs_only_in_the_sandbox(use, tmp_path):
-    code = f"```python\nimport os\nprint(os.getpid() == {os.getpid()})\nopen({str(tmp_path / 'x')!r}, 'w')\n```"
+    path = str(tmp_path / "x")
+    code = f"```python\nimport os\nprint(os.getpid() == {os.getpid()})\nopen({path!r}, 'w')\n```"
     coder = use("python_coder", engines={"python_coder": lambda messages: code})
     for step in (coder("anything"), use("python")(code)):
         assert step.error.startswith("False\nPermissionError")
