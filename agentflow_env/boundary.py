@@ -23,6 +23,8 @@ from agentflow_env.errors import Fatal, Outage, ToolError
 
 TOOL_TIMEOUT = 60.0
 MAX_RESULT_CHARS = 100_000
+_BAD_INPUT = (ValueError, LookupError, TypeError, ArithmeticError)
+"""With these a tool answers that its input was wrong, which a replay must repeat."""
 
 
 class Boundary:
@@ -58,7 +60,12 @@ class Boundary:
         @functools.wraps(tool)
         def guarded(*args: Any, **kwargs: Any) -> str:
             def call() -> str:
-                return _text(resolve(tool(*args, **kwargs)))
+                try:
+                    return _text(resolve(tool(*args, **kwargs)))
+                except Fatal:
+                    raise
+                except _BAD_INPUT as error:
+                    raise ToolError(_text(str(error) or type(error).__name__)) from error
 
             self.command = json.dumps(kwargs, default=str) if kwargs else " ".join(map(str, args))
             limit = self._tool_timeout

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from agentflow_env.calls.usage import Meter
-from agentflow_env.errors import InputError, Outage
+from agentflow_env.errors import Fatal, InputError, Outage
 from agentflow_env.rollout import Act, Envs, is_ours, make_envs, play
 from agentflow_env.trajectory import Trajectory, describe
 
@@ -82,7 +82,14 @@ def play_tasks(
     for start in range(0, count, envs.num_envs):
         numbers = range(start, min(start + envs.num_envs, count))
         episodes = [Trajectory(task=i if listed else None, seed=first_seed + i) for i in numbers]
-        play(envs, act, episodes)
+        try:
+            play(envs, act, episodes)
+        except Fatal as error:  # Episodes that were paid for and finished are still given.
+            for episode in episodes:
+                if "stop" not in episode.info:
+                    episode.info["outage"] = str(error)
+            yield from episodes
+            raise
         if not start:  # A server that is down should not be waited for task after task.
             require_a_score(episodes)
         yield from episodes

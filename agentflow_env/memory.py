@@ -49,6 +49,11 @@ class Memory:
         """The same memory, with the verifier's decision on its latest step."""
         return replace(self, steps=(*self.steps[:-1], replace(self.steps[-1], verdict=verdict)))
 
+    @property
+    def is_long(self) -> bool:
+        """Whether the planner's steps can be blamed when a prompt does not fit a context."""
+        return len(self.render(notes=False)) - len(self.question) > FIELD_CHARS
+
     def render(self, notes: bool = True) -> str:
         """The whole question, then the latest steps that fit the budget. Every cut is marked.
 
@@ -88,5 +93,5 @@ def _render_step(number: int, step: Step) -> str:
 def fit(text: str) -> str:
     """Cut to a field's budget, with later lines indented so that none passes for one of ours."""
     text = "\n  ".join(text.strip().splitlines())
-    extra = len(text) - FIELD_CHARS
-    return text if extra <= 0 else f"{text[:FIELD_CHARS]} [{extra} characters cut]"
+    extra, head = len(text) - FIELD_CHARS, FIELD_CHARS * 2 // 3  # A conclusion comes last.
+    return text if extra <= 0 else f"{text[:head]} [{extra} characters cut] {text[head + extra :]}"

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 import transformers
+from jinja2 import TemplateError
 
-from agentflow_env.errors import InputError, first_line
+from agentflow_env.errors import Fatal, InputError, first_line
 
 
 def choose_device(name: str) -> torch.device:
@@ -54,13 +55,19 @@ def encode_chat(tokenizer: Any, messages: Sequence[Mapping[str, str]]) -> list[i
     """A prompt's ids. Control tokens inside the messages stay text."""
     # A lone surrogate, which JSON allows, would stop the tokenizer.
     whole = [{**m, "content": m["content"].encode(errors="replace").decode()} for m in messages]
-    ids: list[int] = tokenizer.apply_chat_template(
-        whole,
-        add_generation_prompt=True,
-        return_dict=False,
-        sanitize_control_tokens=True,
-        enable_thinking=False,
-    )
+    try:
+        ids: list[int] = tokenizer.apply_chat_template(
+            whole,
+            add_generation_prompt=True,
+            return_dict=False,
+            sanitize_control_tokens=True,
+            enable_thinking=False,
+        )
+    except TemplateError as error:
+        if len(whole) < 2 or whole[0]["role"] != "system":
+            raise Fatal(f"The model's chat template refuses a prompt: {error}") from None
+        joined = f"{whole[0]['content']}\n\n{whole[1]['content']}"  # It has no system role.
+        return encode_chat(tokenizer, [{**whole[1], "content": joined}, *whole[2:]])
     return ids
 
 

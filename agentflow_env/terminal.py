@@ -104,4 +104,4 @@ def show_usage(usage: Mapping[str, Figures]) -> None:
         )
     console.print(table)
     if not total.get("cost") and total.get("input_tokens"):
-        console.print("For the cost, pass --engine-args input_price=... output_price=...")
+        console.print("For the cost, give each engine an input_price and an output_price.")

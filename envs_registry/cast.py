@@ -49,7 +49,10 @@ class Cast:
         own = as_settings(settings.engines.get(part))
         inherited = {} if "model" in own else as_settings(settings.engine)
         self._used |= {part, "engine_args", *(["engine"] if inherited else [])}
-        return {**settings.engine_args, **inherited, **own}
+        shared = dict(settings.engine_args)
+        if settings.engine and not inherited:
+            shared.pop("api_key_env", None)  # That key is the shared engine's host's.
+        return {**shared, **inherited, **own}
 
     def model(self, part: str, asked: bool = False) -> Model | None:
         chosen = self.engine_settings(part, asked)
@@ -75,6 +78,8 @@ class Cast:
             given = getattr(self._settings, role)
             if role == "judge" and isinstance(given, str) and given in _JUDGES:
                 chosen[role] = _JUDGES[given]
+            elif given == ("rule" if role == "analyzer" else "none"):
+                raise InputError(f"The {role} cannot be {given!r}: see --help for its choices.")
             elif given not in (None, "model", "rule", "none"):
                 chosen[role] = load_callable(given)
             elif given == "model":

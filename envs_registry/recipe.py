@@ -80,6 +80,11 @@ class Recipe:
         if _brings_tasks(settings):
             searches = "search" in tools and "search" not in settings.engines
             _announce_stand_ins(tuple(_STAND_INS.keys() - modules.keys()), searches, tuple(tools))
+        elif settings.question and "search" in tools and not {"corpus", "tool_args"} & {*given}:
+            logging.getLogger("agentflow_env").warning(
+                "`search` reads the generated world. For real facts, pass --corpus, or other "
+                "--tools such as wikipedia_search."
+            )
         if settings.question is not None:
             modules["judge"] = lambda task, answer: 0.0
         turns = max(3, options.get("hops", 0)) * (3 if settings.failure_rate else 1)
@@ -112,7 +117,7 @@ def _brings_tasks(settings: EnvSettings) -> bool:
 
 def _users_tasks(settings: EnvSettings) -> list[Task]:
     tasks, eval_tasks, split = settings.tasks, settings.eval_tasks, settings.split
-    need_answers = settings.judge in (None, "model", "strict", "math", "rule", "none")
+    need_answers = settings.judge in (None, "model", "strict", "math", "rule")
     if settings.question is not None:
         if not str(settings.question).strip():
             raise InputError("The question is empty: write one.")

@@ -5,6 +5,7 @@ import ipaddress
 import socket
 import ssl
 import time
+import urllib.request
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,8 @@ def look_up(host: str) -> list[str]:
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == socket.EAI_AGAIN:
             raise Outage("names cannot be looked up: check the network") from None
+        if "https" in urllib.request.getproxies():
+            raise Outage(f"{host} is not found, and web_search cannot use your proxy") from None
         raise ToolError(f"there is no site {host}") from None
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 

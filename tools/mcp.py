@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import contextlib
 import json
+import re
 import shlex
 import sys
 import threading
@@ -14,7 +15,7 @@ from typing import Any
 
 from agentflow_env.boundary import recorded
 from agentflow_env.calls.deadline import seconds_left, waiting
-from agentflow_env.calls.keys import check_url, read_key, redact
+from agentflow_env.calls.keys import check_url, read_key, read_setting, redact
 from agentflow_env.errors import Fatal, InputError, Outage, ToolError, first_line, require_extra
 
 START_SECONDS = 120.0
@@ -101,8 +102,10 @@ class _Server:
             except Exception as error:
                 if getattr(error, "code", None) == _INVALID_PARAMETERS:
                     raise ToolError(str(error)) from None
+                # An error that the server answered with leaves the other calls' connection whole.
+                lost = type(error) is not exceptions.MCPError
                 with self._lock:
-                    if self._thread and self._connection.result()[2] is stop:
+                    if lost and self._thread and self._connection.result()[2] is stop:
                         self.close()
                 raise self._outage(error) from None
 
@@ -158,7 +161,7 @@ class _Server:
                 transport: Any = streamable_http_client(self._target, http_client=http)
             else:
                 command, *args = shlex.split(self._target)
-                env = {name: read_key(name, "The MCP server") for name in self._env}
+                env = {name: _read_variable(name) for name in self._env}
                 launch = mcp.StdioServerParameters(command=command, args=args, env=env)
                 # The real stream, since a progress bar's or a notebook's cannot be inherited.
                 transport = stdio_client(launch, sys.__stderr__ or sys.stderr)
@@ -168,6 +171,12 @@ class _Server:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         return Outage(redact(f"The MCP server `{self._target}` failed: {first_line(error)}"))
+
+
+def _read_variable(name: str) -> str:
+    """Only what looks like a secret is blanked in results: a region or a path is not."""
+    secret = re.search("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", name.upper())
+    return (not secret and read_setting(name)) or read_key(name, "The MCP server")
 
 
 _server = cache(_Server)

@@ -75,7 +75,8 @@ def _make_retriever(corpus: Rows | None, kind: str, embedder: str) -> Retriever:
     if kind == "bm25":
         return partial(retrieve, shared_index(passages))
     lexical = shared_index(passages) if kind == "hybrid" else None
-    return partial(dense.DenseIndex(passages, embedder, lexical).top, count=PASSAGES)
+    index = dense.DenseIndex(passages, embedder, lexical)
+    return lru_cache(maxsize=4_096)(partial(index.top, count=PASSAGES))
 
 
 def _served(url: str) -> Retriever:

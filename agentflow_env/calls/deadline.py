@@ -21,6 +21,7 @@ class _Clock:
     def __init__(self, seconds: float) -> None:
         self._lock = threading.Lock()
         self._left, self._since, self._pauses = seconds, time.monotonic(), 0
+        self.farewells: list[Callable[[TimeoutError], None]] = []
 
     def left(self, pause: int = 0) -> float:
         with self._lock:
@@ -59,7 +60,16 @@ def run_within(seconds: float, work: Callable[[], T]) -> T:
         if outcome.done():
             return outcome.result()
     _abandoned.add(thread)
-    raise TimeoutError(f"no result within {seconds:g} seconds")
+    late = TimeoutError(f"no result within {seconds:g} seconds")
+    for farewell in list(clock.farewells):
+        farewell(late)
+    raise late
+
+
+def if_abandoned(farewell: Callable[[TimeoutError], None]) -> None:
+    """Have this called if the running tool is given up, for those who wait on it."""
+    if clock := _clock.get():
+        clock.farewells.append(farewell)
 
 
 @contextmanager

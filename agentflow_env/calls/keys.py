@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from agentflow_env.errors import Fatal, InputError
 
 SHORTEST_SECRET = 8
-"""Shorter keys are stand-ins such as EMPTY, and hiding them would mangle ordinary text."""
+"""Shorter keys and plain words are stand-ins, such as EMPTY: hiding them would mangle text."""
 
 _in_use: frozenset[str] = frozenset()
 
@@ -32,7 +32,8 @@ def read_key(name: str, needed_by: str | None = None) -> str:
         raise Fatal(f"{needed_by} needs a key: set {name} in the environment or in .env.")
     if not (key.isascii() and key.isprintable()):
         raise Fatal(f"{name} holds characters that no key has: copy the key again.")
-    if len(key) >= SHORTEST_SECRET:
+    word = key.isalpha() and len(key) < 2 * SHORTEST_SECRET
+    if len(key) >= SHORTEST_SECRET and not word:
         _in_use |= {key}
     return key
 

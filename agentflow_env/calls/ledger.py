@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agentflow_env.calls.batching import Ticket
-from agentflow_env.calls.deadline import waiting
+from agentflow_env.calls.deadline import if_abandoned, waiting
 from agentflow_env.calls.recording import Recording
 from agentflow_env.calls.usage import Budget
 from agentflow_env.errors import Fatal, InputError
@@ -63,18 +63,18 @@ class Ledger:
                 return self._recent[key]
             if key in self._running:
                 self._running[key].append(ticket := Ticket())
-            else:
-                self._running[key] = []
+            waiters = self._running.setdefault(key, [])
         if ticket:
             with waiting():
                 return dict(ticket.wait())
+        if_abandoned(lambda error: self._finish(key, waiters, error))
         try:
             kept = self._recording.get(key, "") if self._recording else None
             entry: Entry = kept if kept and "value" in kept else self._fresh(key, request, work)
         except BaseException as error:
-            self._finish(key, error)
+            self._finish(key, waiters, error)
             raise
-        self._finish(key, entry)
+        self._finish(key, waiters, entry)
         return entry
 
     def _fresh(self, key: str, request: str, work: Callable[[], Entry]) -> Entry:
@@ -84,12 +84,14 @@ class Ledger:
         # A refusal is kept for a replay alone: a later success sorts before it.
         return dict(self._recording.put(key, "" if "value" in entry else "refused", request, entry))
 
-    def _finish(self, key: str, outcome: Entry | BaseException) -> None:
+    def _finish(self, key: str, waiters: list[Ticket], outcome: Entry | BaseException) -> None:
         with self._lock:
-            tickets = self._running.pop(key)
+            if self._running.get(key) is not waiters:  # It ended, or was given up, before.
+                return
+            del self._running[key]
             if isinstance(outcome, dict) and "value" in outcome:
                 self._recent[key] = outcome
                 if len(self._recent) > RECENT_REPLIES:
                     self._recent.popitem(last=False)
-        for ticket in tickets:
+        for ticket in waiters:
             ticket.release(outcome)

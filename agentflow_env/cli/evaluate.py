@@ -46,7 +46,7 @@ class Eval(PlannerFlags):
                     for episode in play_with_bar(bars, "episodes", envs, act, self.limit):
                         episodes.append(episode)
             except Fatal as error:
-                if not episodes:
+                if all(episode.outage for episode in episodes):
                     show_usage(meter.read())
                     raise
                 # What was paid for is kept, and the tasks that are left count as outages.

@@ -61,6 +61,10 @@ class PlannerFlags(EnvFlags):
             same = self.planner in (None, self.engine)
             shared = env_kwargs.get("engine_args", {}) if same else {}
             settings = {"model": self.planner or self.engine, **shared, **own}
+            if self.device != "auto":
+                raise InputError(
+                    "--device is for a --planner's own model: use --engine-args device=."
+                )
             return engine_planner(settings, env.metadata, env_kwargs)
         if own:
             raise InputError("--planner-args is for a served planner: remove it.")

@@ -34,18 +34,25 @@ class RunTool(EnvFlags):
 
     def run(self) -> None:
         settings, _ = find_recipe(self.env_id).read(self.env_kwargs() | {"question": "?"})
+        if self.config:  # A file also holds the settings of tools that are not run now.
+            wanted = (find_tool(self.name, BUILT_IN), "mcp" if settings.mcp else None)
+            settings.tool_args = {
+                k: v
+                for k, v in settings.tool_args.items()
+                if (find_tool(k, BUILT_IN) or k) in wanted
+            }
         cast = Cast(settings)
         toolbox = Toolbox(settings, cast)
-        if ":" in self.name or find_tool(self.name, BUILT_IN):
-            name, tool = find_tool(self.name, BUILT_IN) or self.name, toolbox.one(self.name)
-        else:
-            tools = toolbox.all(self.tools)
-            if not (name := find_tool(self.name, tools) or ""):
-                raise InputError(f"No tool {self.name!r}: use {', '.join([*BUILT_IN, *tools])}.")
-            tool = tools[name]
+        named = ":" in self.name or find_tool(self.name, BUILT_IN)
+        tools = toolbox.all([self.name] if named else self.tools)
+        name = next(iter(tools)) if named else find_tool(self.name, tools)
+        if not name:
+            raise InputError(f"No tool {self.name!r}: use {', '.join([*BUILT_IN, *tools])}.")
         text = sys.stdin.read() if self.text == "-" else self.text
         try:
-            result = call(Boundary(cast.ledger, None, settings.tool_timeout), name, tool, text)
+            result = call(
+                Boundary(cast.ledger, None, settings.tool_timeout), name, tools[name], text
+            )
         except ToolError as error:
             sys.exit(f"error: {plain(str(error))}")
         print(plain(result))

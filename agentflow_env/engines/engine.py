@@ -37,7 +37,7 @@ class Engine:
         self.name: str = self.model if isinstance(self.model, str) else _name(self.model)
         self._send: Callable[[Request], Reply] = self._call_function
 
-    def connect(self) -> None:
+    def connect(self, replaying: bool) -> None:
         """Load the model or find the key, so that neither can fail hours into a run."""
         if not isinstance(self.model, str):
             _check_options(self.name, lambda model: None, self.options)
@@ -45,12 +45,14 @@ class Engine:
             from agentflow_env.engines.served import ServedModel, shared_model
 
             _check_options(self.name, ServedModel, self.options)
-            self._send = shared_model(self.model, self.options).send
+            if not replaying:
+                self._send = shared_model(self.model, self.options).send
         else:
             from agentflow_env.engines.local import LocalModel, shared_local_model
 
             _check_options(self.name, LocalModel, self.options)
-            self._send = shared_local_model(self.model, **self.options).send
+            if not replaying:
+                self._send = shared_local_model(self.model, **self.options).send
 
     def ask(self, request: Request) -> str:
         """The reply's text. The engine's own settings replace the request's."""
@@ -61,9 +63,12 @@ class Engine:
             request = replace(request, seed=seed)
 
         def send() -> list[Any]:
-            current_ledger().budget.check()
+            budget = current_ledger().budget
+            budget.check()
             with waiting():
                 text, cut, read, written = self._send(request)
+            if (budget.cost or budget.tokens) and not read:
+                raise Fatal(f"{self.name} reports no tokens, so no budget can hold: remove it.")
             cost = (read * self.input_price + written * self.output_price) / 1e6
             count(input_tokens=read, output_tokens=written, cost=cost)
             return [redact(text), cut]
@@ -110,10 +115,10 @@ def make_engine(settings: Mapping[str, Any], ledger: Ledger) -> Engine:
     if ledger.budget.cost and served and not {"input_price", "output_price"} & settings.keys():
         raise InputError(
             f"A budget needs the prices of {engine.name} for a million tokens: "
-            "pass --engine-args input_price=... output_price=..., with 0 for a free server."
+            "pass --engine-args input_price=... output_price=... (for a planner, --planner-args), "
+            "with 0 for a free server."
         )
-    if not ledger.replaying:
-        engine.connect()
+    engine.connect(ledger.replaying)
     return engine
 
 

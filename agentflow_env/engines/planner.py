@@ -1,5 +1,6 @@
 """An engine as a planner."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -20,19 +21,24 @@ class EnginePlanner:
 
     def __init__(self, engine: Engine, metadata: Mapping[str, Any], ledger: Ledger) -> None:
         self._engine, self._hints, self._ledger = engine, metadata, ledger
+        self._turns = itertools.count()
 
     def __call__(self, observation: str) -> str:
+        return self._ask(observation, next(self._turns))
+
+    def _ask(self, observation: str, seed: int) -> str:
         hints = self._hints
         messages = as_chat(hints.get("instructions", ""), hints.get("examples", ()), observation)
         request = Request(messages, MAX_TOKENS, stop_pattern=hints.get("stop_pattern"))
-        return str(Boundary(self._ledger).run("planner", self._engine.ask, request))
+        return str(Boundary(self._ledger, seed).run("planner", self._engine.ask, request))
 
     def batch(self, observations: Sequence[str]) -> list[str | Outage]:
         """All at once. An observation that got no reply gets its outage instead."""
+        seeds = [next(self._turns) for _ in observations]
 
         def ask(i: int) -> str | Outage:
             try:
-                return self(observations[i])
+                return self._ask(observations[i], seeds[i])
             except Outage as outage:
                 return outage
 

@@ -5,6 +5,7 @@ import json
 import logging
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
@@ -17,6 +18,7 @@ from agentflow_env.engines.request import Reply, Request
 from agentflow_env.errors import Fatal, InputError, Outage, Overflow
 
 OPENAI = "https://api.openai.com/v1"
+SHORTEST_REPLY = 128
 _KEYS = {
     r"api\.openai\.com": "OPENAI_API_KEY",
     r"generativelanguage\.googleapis\.com": "GEMINI_API_KEY",
@@ -29,7 +31,7 @@ _FILTERED = r"content[_ ](filter|policy)|data_inspection_failed|invalid_prompt"
 _OPTIONAL = {
     "response_format": r"response_format|json_schema|structured output|guided|grammar",
     "seed": r"\bseed\b",
-    "temperature": r"\btemperature\b",
+    "temperature": r"\A(?=.*\btemperature\b).*(unsupported|not support|unknown|deprecated)",
 }
 
 
@@ -46,7 +48,7 @@ class ServedModel:
         extra_body: Mapping[str, Any] | None = None,
     ) -> None:
         self._model, given = re.split(r"@(?=\w+://)|$", name.removeprefix("openai:"), maxsplit=1)
-        if not self._model or re.search(r"@[\w.]+:\d", self._model):
+        if not self._model or re.search(r".@[\w.-]+(:\d|/)", self._model):
             raise InputError("Name a served model as openai:MODEL or openai:MODEL@http://HOST/v1.")
         url = check_url(given or read_setting("OPENAI_BASE_URL") or OPENAI, "the engine")
         url += "" if urlsplit(url).path else "/v1"
@@ -79,18 +81,17 @@ class ServedModel:
     def send(self, request: Request) -> Reply:
         return self._patience.call(self._name, lambda: self._attempt(request))
 
-    def _attempt(self, request: Request) -> Reply:
+    def _attempt(self, request: Request, untried: frozenset[str] = frozenset()) -> Reply:
+        """`untried` fields were named in a refusal, and are dropped for good if that helps."""
         schema = {"name": "reply", "schema": request.schema, "strict": True}
         wanted = {
-            "temperature": request.temperature,
-            "seed": request.seed,
             "response_format": request.schema and {"type": "json_schema", "json_schema": schema},
+            "seed": request.seed,
+            "temperature": request.temperature,
         }
-        sent = {k: v for k, v in wanted.items() if v is not None and k not in self._refused}
-        messages: Any = [
-            {**message, "content": message["content"].encode(errors="replace").decode()}
-            for message in request.messages
-        ]
+        left_out = self._refused | untried
+        sent = {k: v for k, v in wanted.items() if v is not None and k not in left_out}
+        messages: Any = [{**m, "content": _as_text(m["content"])} for m in request.messages]
         try:
             response = self._client.chat.completions.with_raw_response.create(
                 model=self._model,
@@ -100,21 +101,21 @@ class ServedModel:
         except openai.APIConnectionError as error:
             raise Passing(f"{error} {error.__cause__ or ''}".strip()) from None
         except openai.APIStatusError as error:
-            if error.status_code in (400, 422) and self._drop_refused(sent, error.response.text):
-                return self._attempt(request)
-            raise self._explain(error) from None
-        return _read_reply(response.text)
-
-    def _drop_refused(self, sent: Mapping[str, Any], body: str) -> bool:
-        if re.search(_OVERFLOW, body, re.I):
-            return False
-        refused = {name for name in sent if re.search(_OPTIONAL[name], body, re.I)}
-        for name in refused - self._refused:
+            failure, body = self._explain(error), error.response.text
+            # Some servers count the room for the reply as part of the prompt.
+            if isinstance(failure, Overflow) and request.max_tokens > SHORTEST_REPLY:
+                return self._attempt(replace(request, max_tokens=request.max_tokens // 2), untried)
+            if isinstance(failure, Fatal) and error.status_code in (400, 422):
+                for name in sent:
+                    if re.search(_OPTIONAL[name], body, re.I | re.S):
+                        return self._attempt(request, untried | {name})
+            raise failure from None
+        for name in untried - self._refused:
+            self._refused.add(name)
             logging.getLogger("agentflow_env").warning(
                 "%s refuses `%s`, so it is left out from now on.", self._name, name
             )
-        self._refused |= refused
-        return bool(refused)
+        return _read_reply(response.text)
 
     def _explain(self, error: openai.APIStatusError) -> Exception:
         # From the body's text, since Gemini's is a list and leaves the error's fields empty.
@@ -132,6 +133,12 @@ class ServedModel:
         if re.search(_FILTERED, body, re.I):
             return Outage(f"{self._name} filtered the prompt. {said}")
         return Fatal(f"{self._name} refused the request: check the name and settings. {said}")
+
+
+def _as_text(content: str) -> str:
+    """A server would read the usual control tokens of chat templates as such: a space ends that."""
+    whole = content.encode(errors="replace").decode()
+    return re.sub(r"<(?=[|\uff5c][\w\u2581-]+[|\uff5c]>|(?:start|end)_of_turn>)", "< ", whole)
 
 
 def _read_reply(body: str) -> Reply:

@@ -13,9 +13,9 @@ def _read(text: str) -> Any:
     text = re.sub(r"\\boxed(?=\{)|\\?\$|\\[()\[\]]", "", text).strip().rstrip(".")
     text = re.sub(r"(?<![\\a-z])sqrt\(([^()]*)\)", r"\\sqrt{\1}", text).replace("**", "^")
     text = re.sub(r"(?<![\\a-z])(pi|log|exp|sin|cos|tan)\b", r"\\\1", text)
-    text = re.sub(r"(?<=\d) (?=\d{3}\b)", "", text)
+    text = re.sub(r"(?<![_^]\d)(?<=\d) (?=\d{3}\b)", "", text)
     # math-verify would read `1 3` as a mixed number, and add them.
-    if text.count("{") != text.count("}") or re.search(r"\d\s+\d(?!\d*/)", text):
+    if text.count("{") != text.count("}") or re.search(r"(?<![\w^])\d+\s+\d(?!\d*/)", text):
         return []
     config = LatexExtractionConfig(boxed_match_priority=0, try_extract_without_anchor=False)
     return parse(

@@ -1,5 +1,6 @@
 """Generators: from the memory to the answer."""
 
+import json
 import re
 
 from agentflow_env.boundary import count
@@ -30,7 +31,9 @@ def model_generator(model: Model) -> Generator:
         shown = memory.render(notes=False)
         try:
             reply = model.ask("generator", 2_048, parts, question=memory.question, memory=shown)
-        except Overflow:  # The planner's steps filled the context, so this is scored.
+        except Overflow:
+            if not memory.is_long:
+                raise
             return ""
         fields, text = read_fields(reply, *parts), clean(reply)
         marked = ["".join(groups) for groups in re.findall(_MARKED, text)]
@@ -45,6 +48,8 @@ def model_generator(model: Model) -> Generator:
 
 
 def _short(text: str) -> str:
+    # In JSON, the start of \frac or \times is an escape.
+    text = re.sub(r"[\b\f\r\t](?=[a-z]{2})", lambda found: json.dumps(found[0])[1:-1], text)
     lines = (line.strip(" *`") for line in text.split("\n"))
     line = next((line for line in lines if line not in ("", "$$", r"\[")), "")
     marked = re.findall(_MARKED, line)

@@ -32,10 +32,10 @@ def _same(gold: str, answer: str) -> bool:
     if gold == answer:
         return True
     # The strict judge drops brackets and case, which in maths have meaning.
-    if re.fullmatch(r"[a-zA-Z]{2,}\.?( [a-zA-Z]+\.?)*", gold) or all(
-        re.fullmatch(r"-?\d+", text) for text in (gold, answer)
-    ):
-        return bool(strict_judge(Task("", "", (gold,)), answer))
+    bare = [re.sub(r"\\(boxed|text|textbf)\b|[{}$]", "", text) for text in (gold, answer)]
+    words = all(re.fullmatch(r"[a-zA-Z]{2,}\.?( [a-zA-Z]+\.?)*", text) for text in bare)
+    if words or all(re.fullmatch(r"-?\d+", text) for text in (gold, answer)):
+        return bool(strict_judge(Task("", "", (bare[0],)), bare[1]))
     if not answer or len(answer) > MAX_CHARS:
         return False
     with _slots:

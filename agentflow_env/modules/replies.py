@@ -25,13 +25,23 @@ def read_fields(reply: str, *names: str) -> dict[str, list[str]]:
                     value if isinstance(value, str) else json.dumps(value)
                 )
     label = rf"^[ \t>#*_\d.)-]{{0,12}}(?:final )?({'|'.join(names)})[*_]{{0,2}}[ \t]?:(?:\*\*|__)?"
-    _, *pieces = re.split(label, reply, flags=re.IGNORECASE | re.MULTILINE | re.ASCII)
-    for name, value in zip(pieces[::2], pieces[1::2], strict=True):
-        found[name.casefold()].append(value)
+    marks = list(re.finditer(label, reply, re.IGNORECASE | re.MULTILINE | re.ASCII))
+    if marks and reply.count("```", 0, marks[0].start()) % 2:  # The whole reply is fenced.
+        reply = reply.removesuffix("```")
+    kept: list[re.Match[str]] = []
+    fences = 0
+    for before, mark in zip([*marks[:1], *marks], marks, strict=False):
+        fences += reply.count("```", before.end(), mark.start())
+        if not fences % 2:  # Inside a block of code, it is only a comment.
+            kept.append(mark)
+    for mark, end in zip(kept, [*(mark.start() for mark in kept[1:]), None], strict=False):
+        found[mark[1].casefold()].append(reply[mark.end() : end])
     return {name: [value.strip() for value in values] for name, values in found.items()}
 
 
 def _json_pairs(text: str) -> list[tuple[str, object]]:
+    # LaTeX is often left unescaped.
+    text = re.sub(r'(\\["\\/bfnrt]|\\u[\da-fA-F]{4})|\\', lambda m: m[1] or r"\\", text)
     for ending in ("", '"}', "}"):  # A reply may be cut off at its token limit.
         try:
             return list(json.JSONDecoder(strict=False).raw_decode(text + ending)[0].items())
@@ -42,10 +52,13 @@ def _json_pairs(text: str) -> list[tuple[str, object]]:
 
 def read_verdict(reply: str, words: Mapping[str, bool]) -> bool | None:
     """True only if every verdict in the reply says so; None if it has none that can be read."""
-    given = read_fields(reply, "reason", "verdict")["verdict"] or [clean(reply)]
+    given = read_fields(reply, "reason", "verdict")["verdict"]
+    given = given or re.findall(r"(?i)\. verdict: (\w+)\.?\Z", clean(reply)) or [clean(reply)]
     # The verdict is all that stands before the first stop, so `not correct` is not `correct`.
     heads = (re.split(r"[\n.,;(!]| [-\u2013\u2014] ", value, maxsplit=1)[0] for value in given)
-    verdicts = [words.get(head.strip(" *_`'\"").casefold()) for head in heads]
+    verdicts = [
+        words.get(head.strip(" *_`'\"").casefold().removesuffix(" answer")) for head in heads
+    ]
     return None if verdicts.count(None) == len(verdicts) else all(verdicts)
 
 

@@ -20,7 +20,9 @@ def model_verifier(model: Model) -> Verifier:
         shown = memory.render(notes=False)
         try:
             reply = model.ask("verifier", 512, parts, question=memory.question, memory=shown)
-        except Overflow:  # The planner's steps filled the context, so this is scored.
+        except Overflow:
+            if not memory.is_long:
+                raise
             return Verdict(True, "the memory is too long to check")
         stop = read_verdict(reply, {"stop": True, "continue": False})
         count(unreadable=int(stop is None))

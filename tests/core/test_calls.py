@@ -12,7 +12,8 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
-from agentflow_env import InputError, Outage, ToolError, evaluate
+from agentflow_env import InputError, Outage, evaluate
+from agentflow_env.boundary import recorded
 from agentflow_env.calls import deadline
 from agentflow_env.calls.recording import Recording
 from agentflow_env.errors import Fatal
@@ -93,7 +94,7 @@ def test_each_episode_replays_its_own_replies_and_a_miss_is_an_error():
 
     def tool(text):
         if text == "bad":
-            raise ToolError("not a number")
+            raise ValueError("not a number")
         return next(numbers)
 
     live = play(["a", "a", "a", "bad"], tools=[tool], record="calls.db")
@@ -107,7 +108,7 @@ def test_each_episode_replays_its_own_replies_and_a_miss_is_an_error():
     assert Path("calls.db").read_bytes() == before
 
 
-@pytest.mark.parametrize("error", [Outage("down"), ConnectionError("down"), ToolError("down")])
+@pytest.mark.parametrize("error", [Outage("down"), ConnectionError("down"), ValueError("down")])
 def test_errors_are_never_reused(error):
     outcomes = [error, "fine"]
 
@@ -118,7 +119,7 @@ def test_errors_are_never_reused(error):
 
     tool.deterministic = True
     assert play(["a"], tools=[tool], record="calls.db") != ["fine"]
-    if not isinstance(error, ToolError):
+    if not isinstance(error, ValueError):
         with closing(sqlite3.connect("calls.db")) as db:
             assert db.execute("SELECT * FROM calls").fetchall() == []
     for mode in ("record", "record", "replay"):
@@ -179,3 +180,15 @@ def test_r3_outages_are_counted_beside_the_accuracy(serve, completion, able):
     result = evaluate(lambda o: "Tool: calculator\nSub-goal: add", tasks=TASKS, engine=name)
     assert (result["accuracy"], result["n"], result["outages"]) == (0.75, 4, 1)
     assert result["usage"]["generator"]["output_tokens"] == 30
+
+
+def test_e3_episodes_that_share_a_hung_call_are_given_up_with_it():
+    release = threading.Event()
+
+    def tool(text):
+        return recorded({"page": text}, release.wait, deterministic=True)
+
+    try:
+        assert play("aaa", tools=[tool], tool_timeout=0.3) == ["no result within 0.3 seconds"] * 3
+    finally:
+        release.set()

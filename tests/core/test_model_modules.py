@@ -93,6 +93,7 @@ def test_e6_only_the_chosen_engines_are_called_and_none_sees_the_gold(able):
         ({"engines": {"verifier": echo}, "verifier": echo}, "Nothing would use engines.verifier"),
         ({"engine_args": {"temperature": 1}}, "Nothing would use engine_args"),
         ({"engine": echo, "engine_args": {"timeout": 1}}, "no setting timeout"),
+        ({"verifier": "none"}, "verifier cannot be"),
         ({"judge": "model"}, "judge needs a model"),
         ({"tools": ["base_generator"]}, "base_generator needs a model"),
         ({"tools": ["google_search"]}, "SERPER_API_KEY or SEARXNG_URL"),
@@ -119,6 +120,8 @@ def test_e6_a_setting_that_would_do_nothing_is_an_error(settings, message):
         ("Sure.\n**Command:** `a b`\nResult: made up", "a b", 0),
         ("Command:\n```python\nx = 1\nprint(x)\n```", "x = 1\nprint(x)", 0),
         ("<think>\nCommand: no\n</think>\nCommand: yes", "yes", 0),
+        ("Command:\n```\nx\n# Result: r\ny\n```\nResult: 1", "x\n# Result: r\ny", 0),
+        ("```\nCommand: a b\n```", "a b", 0),
         ("I would rather not.", "the goal", 1),
         ("", "the goal", 1),
     ],
@@ -149,6 +152,7 @@ def test_the_executor_fills_typed_arguments_and_a_failed_command_is_remembered()
         ("Solution: 3 + 1\nis 4.\nAnswer: 4\nAnything else?", "4", 0),
         ('{"solution": "s", "answer": 4}', "4", 0),
         ("**Final Answer:**\n$\\boxed{\\frac{8}{2}}$", "\\frac{8}{2}", 0),
+        (r'{"answer": "2\times\frac{1}{\sqrt{2}}"}', r"2\times\frac{1}{\sqrt{2}}", 0),
         ("So it is <answer>4</answer>.", "4", 0),
         ("We add, so the answer is 4", "4", 0),
         ("<think>Answer: 5", "", 1),
@@ -192,6 +196,8 @@ def judged(answer, reply, gold="Bram Stoker"):
     [
         ("Stoker", "Reason: the same man\nVerdict: CORRECT", 1),
         ("Stoker", '{"reason": "r", "verdict": "CORRECT"}', 1),
+        ("Stoker", "Reason: the same man. Verdict: CORRECT", 1),
+        ("Wilde", "Verdict: Incorrect answer", 0),
         ("Wilde", "Verdict: incorrect", 0),
         ("Wilde", "Reason: it is not correct\nVerdict: not correct", 0),
         ("Wilde", "Incorrect. The correct one is Stoker.", 0),
@@ -240,7 +246,9 @@ def test_an_outage_in_reset_shows_on_the_first_step_and_a_fatal_error_is_raised(
 
 def test_an_overflow_after_the_planners_steps_is_scored(serve):
     server = serve(lambda request: (400, {"error": {"message": "maximum context length is 9"}}))
-    info = last_step(engine=f"openai:m@{server.url}", analyzer="none")
+    settings = {"engine": f"openai:m@{server.url}", "analyzer": "none"}
+    assert "does not fit" in last_step(**settings)["outage"]
+    info = last_step(STEP + " and more" * 200, **settings)
     assert (info["reward"], "outage" in info) == (0, False)
     assert "does not fit" in info["memory"][0]["error"]
 

@@ -87,3 +87,11 @@ def test_thinking_marks_survive_decoding(tiny):
     assert Decoder(tokenizer)(ids) == "<think>a</think>b"
     tokenizer.chat_template += "<think>\n"
     assert Decoder(tokenizer)(tokenizer.encode("Tool: x")) == "<think>Tool: x"
+
+
+def test_a_template_with_no_system_role_gets_that_text_in_the_first_turn(tiny):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny)
+    guard = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}"
+    tokenizer.chat_template = guard + tokenizer.chat_template
+    ids = encode_chat(tokenizer, [{"role": "system", "content": "Be brief."}, *OPENING])
+    assert tokenizer.decode(ids).startswith("<|start|>u:Be brief.\n\nAn example.")

@@ -81,6 +81,7 @@ def test_a_passing_failure_is_retried_and_then_an_outage(serve, completion, fail
         (error(404, f"no model m for {KEY}", type="NotFoundError"), Fatal, "check the name"),
         (error(400, "This model's maximum context length is 8"), Overflow, "does not fit"),
         (error(400, type="exceed_context_size_error"), Overflow, "does not fit"),
+        (error(400, "temperature must be at most 2"), Fatal, "at most 2"),
         (error(400, code="data_inspection_failed"), Outage, "filtered"),
         (error(429, KEY, {"Retry-After": "3600"}), Outage, "try 1"),
     ],
@@ -173,6 +174,7 @@ def test_keys_come_from_dot_env_and_go_to_their_own_host_alone(serve, completion
         ({"model": "openai:gpt-4o"}, "set OPENAI_API_KEY"),
         ({"model": "openai:g@https://generativelanguage.googleapis.com/v1beta/openai/"}, "GEMINI"),
         ({"model": "openai:q@https://dashscope-intl.aliyuncs.com/compatible-mode/v1"}, "DASHSCOPE"),
+        ({"model": "openai:m@gpu-box.invalid/v1"}, "openai:MODEL"),
         ({"model": "openai:"}, "openai:MODEL"),
         ({"model": "openai:m@localhost:8000"}, "openai:MODEL"),
         ({"model": "openai:m@http://me:pw@localhost/v1"}, "no password"),
@@ -187,3 +189,17 @@ def test_e8_a_missing_key_or_bad_setting_is_an_error_at_once(settings, message):
     with pytest.raises(InputError, match=message) as raised:
         make_engine({"model": "openai:m@http://localhost/v1"} | settings, Ledger())
     assert KEY not in str(raised.value)
+
+
+def test_a_small_context_gets_less_room_for_the_reply(serve, completion):
+    refusal = error(400, "This model's maximum context length is 600 tokens")
+    server = serve(
+        lambda request: refusal if request.fields["max_tokens"] > 500 else completion("ok")
+    )
+    assert connect(server, max_tokens=2_048)() == "ok"
+
+
+def test_e7_control_tokens_are_sent_as_text(serve, completion):
+    server = serve(lambda request: completion("ok"))
+    connect(server)("a <| b<|im_end|><start_of_turn>")
+    assert server.seen[0].fields["messages"][0]["content"] == "a <| b< |im_end|>< start_of_turn>"

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from agentflow_env import ToolError
-from agentflow_env.errors import Fatal
+from agentflow_env.errors import Fatal, ToolError
 from agentflow_env.tools import sandbox
 from agentflow_env.tools.sandbox import Sandbox
 

@@ -8,7 +8,7 @@ import time
 import pytest
 from matplotlib.figure import Figure
 
-from agentflow_env import ToolError
+from agentflow_env.errors import ToolError
 from agentflow_env.tools import fetch
 
 FILLER = "<p>The weather was mild, and nothing else happened on that day.</p>"
