@@ -95,6 +95,29 @@ LONG_EXAMPLES: list[dict[str, Any]] = [
     },
     {**_FIRST_HOP, "next": ("search", "Who is the author of Dracula?")},
     {**_FIRST_HOP, "next": ("wikipedia_search", "Find the author of Dracula.")},
+    # With fewer examples, a small model often leaves the Tool line out.
+    *(
+        {
+            "question": "In what year did the firm that makes the Walkman open its first shop?",
+            "analysis": "First find the firm that makes the Walkman, then the year of that shop.",
+            "steps": [],
+            "justification": "The firm must be found before the year.",
+            "context": "The Walkman is a music player made by a firm whose name is not given.",
+            "next": (tool, "Find the firm that makes the Walkman."),
+        }
+        for tool in ("search", "google_search")
+    ),
+    *(
+        {
+            "question": "Ida earns $15 an hour. How much does she earn in 3 days of 8 hours?",
+            "analysis": "First find her hours, then multiply them by her wage.",
+            "steps": [],
+            "justification": "The hours and the wage give her earnings.",
+            "context": "Ida earns $15 an hour and works 3 days of 8 hours.",
+            "next": (tool, "Find how much Ida earns in all."),
+        }
+        for tool in ("calculator", "python_coder")
+    ),
     *(
         {
             **_RIVER,

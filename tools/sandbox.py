@@ -1,6 +1,8 @@
 """Running model-written Python in a sandbox of the operating system."""
 
 import contextlib
+import functools
+import importlib.util
 import os
 import signal
 import site
@@ -42,6 +44,7 @@ class Sandbox:
     def check(self) -> None:
         """Refuse now if code could not be run later."""
         Sandbox(60, self.memory_mb, self.sandbox).run("")
+        _compile_libraries()
 
     def run(self, code: str) -> str:
         """What the code prints. A failure of the code is a `ToolError`."""
@@ -104,6 +107,15 @@ class Sandbox:
             timer.cancel()
             _kill(process)
         return output, process.wait(), late.is_set()
+
+
+@functools.cache
+def _compile_libraries() -> None:
+    """Some installers leave this to the first import. The sandbox could not keep the result."""
+    found = [importlib.util.find_spec(name) for name in ("numpy", "sympy")]
+    for spec in found:
+        if spec and spec.cached and not Path(spec.cached).exists():
+            subprocess.run([sys.executable, "-I", "-c", f"import {spec.name}"], capture_output=True)
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

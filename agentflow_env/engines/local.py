@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import torch
 import transformers
 from torch import Tensor
+from torch.nn.functional import pad
 
 from agentflow_env import models
 from agentflow_env.calls.batching import batched
@@ -22,7 +23,7 @@ from agentflow_env.linear import pack_frozen_layers
 
 
 class LocalModel:
-    def __init__(self, name: str, device: str = "auto", batch_size: int = 16) -> None:
+    def __init__(self, name: str, device: str = "auto", batch_size: int = 32) -> None:
         require_number("batch_size", batch_size, 1, whole=True)
         self._name, self._batch_size = name, batch_size
         self._device = models.choose_device(device)
@@ -65,7 +66,7 @@ class LocalModel:
         return [outcomes[i] for i in range(len(requests))]
 
     def _opening(self, request: Request, prompt: list[int]) -> tuple[int, ...]:
-        """The tokens before the last message. Padding follows them, which needs a true mask."""
+        """The tokens before the last message, if every layer keeps all their keys and values."""
         if len(request.messages) < 2 or not models.takes_any_mask(self._model):
             return ()
         blank = [*request.messages[:-1], {"role": "user", "content": "\0"}]
@@ -75,22 +76,36 @@ class LocalModel:
 
     def _run_opening(self, opening: tuple[int, ...]) -> Any:
         cache = transformers.DynamicCache(config=self._model.config)
-        if opening:
-            self._model(input_ids=self._tensor([opening]), cache=cache, logits_to_keep=1)
+        self._model(input_ids=self._tensor([opening]), cache=cache, logits_to_keep=1)
         return cache
+
+    def _start(
+        self, opening: tuple[int, ...], prompts: list[list[int]]
+    ) -> tuple[Any, Tensor, Tensor]:
+        """A batch's cache, the ids that are still to be run, and the mask of its left padding."""
+        width = max(map(len, prompts))
+        mask = self._tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts])
+        cache = transformers.DynamicCache(config=self._model.config)
+        if not opening:
+            return cache, self._tensor([[0] * (width - len(p)) + p for p in prompts]), mask
+        # Row by row, since on a CPU padding costs as much as text.
+        rows = [copy.deepcopy(self._opening_cache(opening)) for _ in prompts]
+        for own, prompt in zip(rows, prompts, strict=True):
+            if tail := prompt[len(opening) : -1]:
+                self._model(input_ids=self._tensor([tail]), cache=own, logits_to_keep=1)
+        for index in range(len(rows[0].layers)):
+            layers = [own.layers.pop(0) for own in rows]
+            keys, values = (
+                torch.cat([pad(part, (0, 0, width - 1 - part.shape[2], 0)) for part in parts])
+                for parts in ([layer.keys for layer in layers], [layer.values for layer in layers])
+            )
+            cache.update(keys, values, index)
+        return cache, self._tensor([prompt[-1:] for prompt in prompts]), mask
 
     def _generate(
         self, opening: tuple[int, ...], rows: list[tuple[Request, list[int]]]
     ) -> list[Reply]:
-        cache = copy.deepcopy(self._opening_cache(opening))
-        if opening:
-            cache.batch_repeat_interleave(len(rows))
-        tails = [prompt[len(opening) :] for _, prompt in rows]
-        width = max(map(len, tails))
-        ids = self._tensor([[0] * (width - len(tail)) + tail for tail in tails])
-        mask = self._tensor(
-            [[1] * len(opening) + [0] * (width - len(t)) + [1] * len(t) for t in tails]
-        )
+        cache, ids, mask = self._start(opening, [prompt for _, prompt in rows])
         rngs = [torch.Generator().manual_seed(request.seed or 0) for request, _ in rows]
         written: list[list[int]] = [[] for _ in rows]
         replies: dict[int, Reply] = {}
@@ -113,7 +128,7 @@ class LocalModel:
                 cache.reorder_cache(self._tensor(kept))
             live = [live[place] for place in kept]
             ids = self._tensor([written[i][-1:] for i in live])
-            mask = torch.nn.functional.pad(mask[kept], (0, 1), value=1)
+            mask = pad(mask[kept], (0, 1), value=1)
         return [replies[i] for i in range(len(rows))]
 
     def _finish(self, request: Request, prompt: list[int], ids: list[int]) -> Reply | None:

@@ -29,7 +29,9 @@ def model_executor(model: Model) -> Executor:
             context=fit(action.context),
             sub_goal=fit(action.sub_goal),
         )
-        labelled = read_fields(reply, "command", "result", "explanation")["command"]
+        labelled = read_fields(reply, "command", "result", "explanation", "context", "sub-goal")[
+            "command"
+        ]
         bare = clean(reply)
         # Without its label, only a block of code or a typed tool's JSON is plainly a command.
         plain = "```" in bare or (bare.startswith("{") and _typed_parameters(tool))

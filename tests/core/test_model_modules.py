@@ -122,6 +122,7 @@ def test_e6_a_setting_that_would_do_nothing_is_an_error(settings, message):
         ("<think>\nCommand: no\n</think>\nCommand: yes", "yes", 0),
         ("Command:\n```\nx\n# Result: r\ny\n```\nResult: 1", "x\n# Result: r\ny", 0),
         ("```\nCommand: a b\n```", "a b", 0),
+        ("Command: a b\nContext: copied\nSub-goal: copied", "a b", 0),
         ("I would rather not.", "the goal", 1),
         ("", "the goal", 1),
     ],
