@@ -1,9 +1,11 @@
 """Reading the planner's text as an action."""
 
+import contextlib
 import json
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 MAX_ACTION_CHARS = 100_000
 FORMAT = "Tool: <tool name>\nSub-goal: <input for the tool>"
@@ -80,6 +82,8 @@ def _field(label: str) -> str:
 def _json_fields(text: str) -> dict[str, str]:
     try:
         data, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
+        if "name" in data and "arguments" in data:
+            data = _from_tool_call(data["name"], data["arguments"])
         fields = {
             _field(key): value.strip() if isinstance(value, str) else json.dumps(value)
             for key, value in data.items()
@@ -88,6 +92,18 @@ def _json_fields(text: str) -> dict[str, str]:
     except (ValueError, RecursionError):
         return {}
     return fields if {"tool", "subgoal"} <= fields.keys() else {}
+
+
+def _from_tool_call(name: object, arguments: Any) -> dict[str, Any]:
+    """A model's native call. A lone text is the sub-goal, and other arguments stay JSON."""
+    if isinstance(arguments, str):
+        with contextlib.suppress(ValueError):
+            arguments = json.loads(arguments)
+    if isinstance(arguments, dict) and "subgoal" in map(_field, arguments):
+        return {**arguments, "tool": name}
+    values = list(arguments.values()) if isinstance(arguments, dict) else []
+    lone = len(values) == 1 and isinstance(values[0], str)
+    return {"tool": name, "sub_goal": values[0] if lone else arguments}
 
 
 def _labelled_fields(text: str, labels: re.Pattern[str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from agentflow_env.errors import InputError
-from agentflow_env.files import open_text
+from agentflow_env.files import read_text
 from agentflow_env.flags import as_pairs
 
 COMMANDS = ("train", "eval", "solve", "play", "tool", "doctor")
@@ -18,7 +18,7 @@ def with_config(arguments: Sequence[str], command: str, known: Collection[str]) 
         return args
     path = Path(args[args.index("--config") + 1])
     try:
-        saved = tomllib.loads(open_text(path, "the config").read().lstrip("\ufeff"))
+        saved = tomllib.loads(read_text(path, "the config"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     tables = {name: saved.pop(name) for name in COMMANDS if isinstance(saved.get(name), dict)}

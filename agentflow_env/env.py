@@ -117,6 +117,7 @@ class AgentFlowEnv(gym.Env[str, str]):
         """Execute and verify; at the end, generate and judge."""
         if not self._running:
             raise gym.error.ResetNeeded("No episode is running: call reset() first.")
+        said = {}
         try:
             if self._reset_outage:
                 raise self._reset_outage
@@ -127,15 +128,24 @@ class AgentFlowEnv(gym.Env[str, str]):
             if not verdict.stop and len(self._memory.steps) < self._max_turns:
                 return self._observe(), 0.0, False, False, {}
             answer = self._boundary.run("generator", self._generator, self._memory)
-            reward = self._score(_text(answer))
+            said = {"answer": _text(answer), "solution": getattr(answer, "solution", "")}
+            reward = self._score(self._boundary, self._task, said["answer"], self._memory)
         except Outage as outage:
-            return self._observe(), 0.0, False, True, self._end("outage", outage=str(outage))
-        stop, solution = (
-            "verifier" if verdict.stop else "max_turns",
-            getattr(answer, "solution", ""),
-        )
-        info = self._end(stop, answer=_text(answer), solution=solution)
+            return (
+                self._observe(),
+                0.0,
+                False,
+                True,
+                self._end("outage", outage=str(outage), **said),
+            )
+        info = self._end("verifier" if verdict.stop else "max_turns", **said)
         return self._observe(), reward, True, False, info
+
+    def rescore(self, task: int, answer: str, memory: Memory) -> float:
+        """The judge's score for an answer that was given earlier. It may raise an `Outage`."""
+        if task >= len(self._tasks) or self._tasks[task].question != memory.question:
+            raise InputError("The tasks have changed since the episodes were played: restore them.")
+        return self._score(Boundary(self._ledger, task), self._tasks[task], answer, memory)
 
     def _observe(self) -> str:
         return observe(self.metadata["instructions"], self._memory, self._max_turns)
@@ -163,9 +173,9 @@ class AgentFlowEnv(gym.Env[str, str]):
             raise Outage(f"verifier: returned {verdict!r:.80}; return a bool or a Verdict")
         return verdict
 
-    def _score(self, answer: str) -> float:
-        extra = {"memory": self._memory} if self._judge_takes_memory else {}
-        score = self._boundary.run("judge", self._judge, self._task, answer, **extra)
+    def _score(self, boundary: Boundary, task: Task, answer: str, memory: Memory) -> float:
+        extra = {"memory": memory} if self._judge_takes_memory else {}
+        score = boundary.run("judge", self._judge, task, answer, **extra)
         if not isinstance(score, Real | np.bool_) or not 0 <= float(score) <= 1:
             raise Outage(f"judge: returned {score!r:.80}; return a score from 0 to 1")
         return float(score)

@@ -1,6 +1,7 @@
 """The kinds of failure, by who must act on them."""
 
 import importlib.util
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,6 +42,8 @@ def plain_errors() -> Iterator[None]:
     """On a command line, end with one message instead of a traceback."""
     try:
         yield
+    except BrokenPipeError:  # A reader such as `head` has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, Outage, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

@@ -1,68 +1,54 @@
-"""Reading users' rows, and reading and writing our own JSON files."""
+"""Reading users' files as bytes and text, and reading and writing our own."""
 
 import gzip
 import io
 import json
+import logging
 import os
+import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from agentflow_env.errors import InputError
 
-Rows = str | os.PathLike[str] | Iterable[Any]
-"""A path to a JSON Lines file, or the rows themselves."""
-
 MAX_FILE_BYTES = 2**30
 
 
-def read_rows(source: Rows, what: str) -> Iterator[tuple[str, Any]]:
-    """Each row, after the place to name in a message about it."""
-    if not isinstance(source, str | os.PathLike):
-        if isinstance(source, Mapping) or not isinstance(source, Iterable):
-            raise InputError(f"{what} must be a path or a list, not {type(source).__name__}.")
-        yield from ((f"{what}[{i}]", row) for i, row in enumerate(source))
-        return
-    for number, line in enumerate(open_text(Path(source), what), 1):
-        if line := line.strip().lstrip("\ufeff"):
-            place = f"{source}, line {number}"
-            try:
-                yield place, json.loads(line)
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "too large or too deep")
-                raise InputError(
-                    f"{place}: not valid JSON ({cause}). Write one JSON object on each line."
-                ) from None
-
-
-def take(row: dict[str, Any], *names: str) -> Any:
-    """Remove and return the first of these columns that has a value, in any letter case."""
-    columns = {str(key).strip().casefold().replace(" ", "_"): key for key in row}
-    for name in names:
-        if name in columns and row[columns[name]] is not None:
-            return row.pop(columns[name])
-    return None
-
-
-def open_text(path: Path, what: str) -> io.StringIO:
-    """A user's text file, gzipped or not, in any usual encoding and with any line ends."""
+def read_bytes(path: Path, what: str) -> bytes:
+    """A user's file, unpacked if it is gzipped."""
     try:
         with path.expanduser().open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
             data = stream.read(MAX_FILE_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {what} from {path}: {cause}. Check the path.") from None
+        hub = len(path.parts) == 2 and not path.suffix and not path.parent.exists()
+        fix = f"For a Hugging Face data set, write hf:{path}." if hub else "Check the path."
+        raise InputError(f"Cannot read {what} from {path}: {cause}. {fix}") from None
     if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{path} holds more than 1 GiB of text: use a part of it.")
-    # Windows-1252 is what Windows saves Western text as; detectors often misread short files.
-    for encoding in (json.detect_encoding(data), "cp1252"):
-        try:
-            return io.StringIO(data.decode(encoding), newline=None)
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{path} is not text in a known encoding: save it as UTF-8.")
+        raise InputError(f"{path} holds more than 1 GiB: use a part of it.")
+    return data
+
+
+def as_text(data: bytes, name: str) -> str:
+    """Text in any usual encoding, with its line ends made plain."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        # Windows-1252 is what Windows saves Western text as; detectors often misread short files.
+        text = data.decode("cp1252", "replace")
+        partly_utf8 = not data.decode(errors="ignore").isascii()
+        if partly_utf8 or re.search("\ufffd|\0|[\xc0-\xff]{4}", text):
+            line = data.count(b"\n", 0, error.start) + 1
+            raise InputError(f"{name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+        logging.getLogger("agentflow_env").warning("%s is not UTF-8: read as Windows-1252.", name)
+    return io.StringIO(text, newline=None).read()
+
+
+def read_text(path: Path, what: str) -> str:
+    return as_text(read_bytes(path, what), str(path))
 
 
 def to_json(data: Any, indent: int | None = None) -> str:
@@ -73,10 +59,14 @@ def to_json(data: Any, indent: int | None = None) -> str:
 
 
 def write_json(path: Path, data: Mapping[str, Any]) -> None:
+    write_whole(path, to_json(data, indent=2) + "\n")
+
+
+def write_whole(path: Path, text: str) -> None:
     """Write all of the file or none of it."""
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("w", encoding="utf-8") as file:
-        file.write(to_json(data, indent=2) + "\n")
+    with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        file.write(text)
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)

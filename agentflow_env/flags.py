@@ -10,7 +10,7 @@ from typing import Any
 from agentflow_env.errors import InputError
 
 _FILES = ("tasks", "eval_tasks", "corpus", "examples", "prompts", "record", "replay")
-_TABLES = ("engines", "engine_args", "tool_args")
+_TABLES = ("engines", "engine_args", "tool_args", "columns")
 
 
 @dataclass
@@ -18,11 +18,14 @@ class EnvFlags:
     config: str | None = None
     """A TOML file of any of these flags. The command line overrides it."""
     tasks: str | None = None
-    """A JSON Lines file of questions and answers. Without it, the env's own."""
+    """Questions and answers: JSON, JSON Lines, CSV, TSV, Parquet, xlsx, or hf:ID[:CONFIG][@SPLIT].
+    Without it, the env's own."""
     eval_tasks: str | None = None
     """A file of test tasks. Without it, training holds some of the tasks out."""
     corpus: str | None = None
-    """A JSON Lines file of documents for `search`."""
+    """Documents for `search`: such a file, or a folder of text, Markdown, HTML and PDF."""
+    columns: tuple[str, ...] = ()
+    """Unusual column names in those files: question=Frage. Also answer, id, kind, title, text."""
     tools: tuple[str, ...] = ()
     """All the tools: search, calculator, python, base_generator, python_coder, google_search,
     wikipedia_search, web_search, module:name or file.py:name."""
@@ -49,7 +52,7 @@ class EnvFlags:
     generator: str | None = None
     """Your generator, likewise; or rule."""
     judge: str | None = None
-    """Your judge, likewise; or strict, math or model."""
+    """Your judge, likewise; or strict, exact, f1, gaia, math, choice, game24 or model."""
     max_turns: int | None = None
     """The turn budget of an episode."""
     record: str | None = None
@@ -126,7 +129,7 @@ def _absolute(name: str, value: Any) -> Any:
         return [_absolute(name, item) for item in value]
     if isinstance(value, dict):
         return {key: _absolute(key, item) for key, item in value.items()}
-    if not isinstance(value, str) or name == "mcp":
+    if not isinstance(value, str) or name == "mcp" or value.startswith("hf:"):
         return value
     is_model = name in ("engine", "model") and os.path.isdir(value)  # noqa: PTH112
     if name in _FILES or ".py:" in value or is_model:

@@ -1,7 +1,8 @@
 """The evolving memory of one episode, and its rendering for the planner."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from agentflow_env.action import Action
 
@@ -41,6 +42,19 @@ class Memory:
     question: str
     steps: tuple[Step, ...] = ()
     analysis: str = ""
+
+    @classmethod
+    def from_info(cls, info: Mapping[str, Any]) -> "Memory":
+        """The memory that a finished episode's `info` holds."""
+        steps = []
+        for step in info["memory"]:
+            action, verdict = step["action"], step["verdict"]
+            parts = {
+                "action": action and Action(**action),
+                "verdict": verdict and Verdict(**verdict),
+            }
+            steps.append(Step(**step | parts))
+        return cls(info["question"], tuple(steps), info["analysis"])
 
     def with_step(self, step: Step) -> "Memory":
         return replace(self, steps=(*self.steps, step))

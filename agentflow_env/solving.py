@@ -11,7 +11,7 @@ from agentflow_env.calls.usage import Figures, Meter
 from agentflow_env.engines.engine import as_settings
 from agentflow_env.engines.planner import engine_planner
 from agentflow_env.errors import InputError, Outage
-from agentflow_env.evaluation import DEFAULT_ENV, Planner
+from agentflow_env.evaluation.playing import DEFAULT_ENV, Planner
 from agentflow_env.memory import Memory
 from agentflow_env.rollout import find_env, is_ours
 

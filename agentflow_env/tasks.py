@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentflow_env.errors import InputError
-from agentflow_env.files import Rows, read_rows, take
 
 SPLITS = ("train", "validation", "test")
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT = 500
-MAX_QUESTION_CHARS = 100_000
 
 
 @dataclass(frozen=True)
@@ -22,44 +20,23 @@ class Task:
     question: str
     answers: tuple[str, ...] = ()
     extra: Mapping[str, Any] = field(default_factory=dict)
+    choices: tuple[str, ...] = ()
+    """The options of a multiple-choice question, which the question shows as A, B and so on."""
+    documents: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """The titles and texts of the paragraphs that came with it."""
+
+    @property
+    def is_puzzle(self) -> bool:
+        """Whether it is a Game of 24, whose four numbers are in `extra["numbers"]`."""
+        return isinstance(self.extra.get("numbers"), tuple)
 
     @property
     def kind(self) -> str:
-        """The `kind` column, or `metadata.kind`, by which results are broken down."""
+        """The `kind` or `type` column, or that of `metadata`, by which results are broken down."""
         nested = self.extra.get("metadata")
         columns = {**nested, **self.extra} if isinstance(nested, Mapping) else self.extra
-        return str(columns.get("kind") or "")
-
-
-def load_tasks(source: Rows, need_answers: bool = True) -> list[Task]:
-    """Read tasks from a JSON Lines file or a list of dicts."""
-    rows = enumerate(read_rows(source, "tasks"))
-    tasks = [_read_task(place, row, index, need_answers) for index, (place, row) in rows]
-    if not tasks:
-        raise InputError(f"No tasks in {source}: add rows with a question and an answer.")
-    return tasks
-
-
-def _read_task(place: str, row: Any, index: int, need_answers: bool) -> Task:
-    if not isinstance(row, Mapping):
-        raise InputError(f'{place}: write a task as {{"question": ..., "answer": ...}}.')
-    extra = dict(row)
-    question = take(extra, "question", "query")
-    if not isinstance(question, str) or not question.strip():
-        raise InputError(f"{place}: no text under `question`. Its columns are {list(row)}.")
-    if len(question) > MAX_QUESTION_CHARS:
-        raise InputError(f"{place}: shorten the question to {MAX_QUESTION_CHARS:,} characters.")
-    gold = take(extra, "answer", "answers", "golden_answers")
-    values = gold if isinstance(gold, list | tuple) else [gold]
-    if any(isinstance(value, Mapping | list) for value in values):
-        raise InputError(f"{place}: make the answer a text, a number or a list of them.")
-    # A worked solution may end in a line with #### and the answer, as GSM8K's do.
-    texts = (str(value).rpartition("\n#### ")[2].strip() for value in values if value is not None)
-    answers = tuple(filter(None, texts))
-    if need_answers and not answers:
-        raise InputError(f"{place}: no `answer`. Add one, or pass a judge that needs none.")
-    name = take(extra, "id")
-    return Task(str(index if name is None else name), question.strip(), answers, extra)
+        found = {str(key).strip().casefold(): value for key, value in columns.items()}
+        return str(found.get("kind") or found.get("type") or "").strip()
 
 
 def hold_out(tasks: Sequence[Task], splits: Sequence[str]) -> dict[str, list[Task]]:

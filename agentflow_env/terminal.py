@@ -1,18 +1,21 @@
 """Progress bars and tables, shared by training and evaluation."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rich import box, progress
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from agentflow_env.calls.usage import Figures, add
-from agentflow_env.evaluation import count_tasks, play_tasks
+from agentflow_env.evaluation.playing import play_batches
+from agentflow_env.evaluation.reports import as_number, figures, with_interval
 from agentflow_env.rollout import Act, Envs
 from agentflow_env.trajectory import Trajectory
+
+MAX_KINDS = 30
 
 console = Console(highlight=False)
 
@@ -24,7 +27,7 @@ def plain(text: str) -> Text:
 
 def make_progress() -> progress.Progress:
     return progress.Progress(
-        progress.TextColumn("{task.description}"),
+        progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(bar_width=20),
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
@@ -42,13 +45,14 @@ def play_with_bar(
     label: str,
     envs: Envs,
     act: Act,
-    limit: int | None,
-    first_seed: int = 0,
-) -> Iterator[Trajectory]:
-    bar = bars.add_task(label, total=count_tasks(envs, limit))
-    for episode in play_tasks(envs, act, limit, first_seed):
-        yield episode
-        bars.advance(bar)
+    episodes: Sequence[Trajectory],
+    on_batch: Callable[[Sequence[Trajectory]], None] = lambda batch: None,
+    stop_early: bool = True,
+) -> None:
+    bar = bars.add_task(label, total=len(episodes))
+    for batch in play_batches(envs, act, episodes, stop_early):
+        on_batch(batch)
+        bars.advance(bar, len(batch))
     bars.remove_task(bar)
 
 
@@ -56,26 +60,43 @@ def accuracy_table(**scores: Mapping[str, Any]) -> Table:
     """A column for each summary of the same tasks, and a row for each kind of task."""
     first = next(iter(scores.values()))
     table = Table("held-out tasks", "n", *scores)
-    cells = [
-        f"{s['accuracy']:.3f}" + (" ({:.2f} to {:.2f})".format(*s["ci95"]) if s["ci95"] else "")
-        for s in scores.values()
-    ]
+    cells = map(with_interval, scores.values())
     table.add_row("all (95% interval)", str(first["n"]), *cells, style="bold")
-    for kind, part in first["by_kind"].items():
+    for kind, part in list(first["by_kind"].items())[:MAX_KINDS]:
         parts = (s["by_kind"].get(kind) for s in scores.values())
+        table.add_row(plain(kind), str(part["n"]), *(with_interval(p) if p else "" for p in parts))
+    table.add_section()
+    each = [figures(s) for s in scores.values()]
+    for name in each[0]:
+        shown = (as_number(own[name]) if name in own else "" for own in each)
+        table.add_row(plain("outages, counted as 0" if name == "outages" else name), "", *shown)
+    return table
+
+
+def suite_table(summaries: Mapping[str, Mapping[str, Any]]) -> Table:
+    """A row for each summary."""
+    each = {name: figures(summary) for name, summary in summaries.items()}
+    wanted = ("outages", "turns", "tool_errors", "output_tokens", "cost")
+    columns = [name for name in wanted if any(name in own for own in each.values())]
+    table = Table(
+        Column("run", overflow="fold"),
+        "n",
+        Column("accuracy (95% interval)", min_width=20),
+        *(name.replace("_", " ") for name in columns),
+    )
+    for name, own in each.items():
+        cells = (as_number(own[column]) if column in own else "" for column in columns)
         table.add_row(
-            plain(kind), str(part["n"]), *(f"{p['accuracy']:.3f}" if p else "" for p in parts)
+            plain(name), str(summaries[name]["n"]), with_interval(summaries[name]), *cells
         )
-    if any(s["outages"] for s in scores.values()):
-        table.add_row("outages, counted as 0", "", *(str(s["outages"]) for s in scores.values()))
     return table
 
 
 def show_usage(usage: Mapping[str, Figures]) -> None:
     """A row for each role and tool, if any of them asked a model."""
     total: Figures = {}
-    for figures in usage.values():
-        add(total, figures)
+    for used in usage.values():
+        add(total, used)
     if not total.get("replies"):
         return
     counts = {

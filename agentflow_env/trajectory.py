@@ -11,12 +11,16 @@ FORMAT_VERSION = 1
 
 @dataclass
 class Trajectory:
-    """One episode. `info` is the env's `info` from the reset and the last step, merged."""
+    """One episode. `info` is the env's `info` from the reset and the last step, merged.
+
+    In an evaluation, `group` counts the tasks and `repeat` the episodes of each.
+    """
 
     task: int | None
     seed: int
     step: int | None = None
     group: int | None = None
+    repeat: int = 0
     observations: list[str] = field(default_factory=list)
     actions: list[str] = field(default_factory=list)
     reward: float = 0.0

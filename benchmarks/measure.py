@@ -35,7 +35,8 @@ def evaluate(folder: Path, *flags: object) -> dict[str, Any]:
     """The summary of `agentflow eval`. A finished evaluation is not repeated."""
     if not (folder / "summary.json").exists():
         arguments = map(str, ["eval", "--run-dir", folder, *flags])
-        subprocess.run([sys.executable, "-m", "agentflow_env.cli", *arguments], check=True)
+        again = ["--resume"] if (folder / "config.json").exists() else []
+        subprocess.run([sys.executable, "-m", "agentflow_env.cli", *arguments, *again], check=True)
     return dict(read(folder / "summary.json"))
 
 

@@ -15,8 +15,10 @@ from typing import Any
 import tyro
 from measure import ROOT, evaluate, print_table, read, train
 
-from agentflow_env.tasks import Task, load_tasks
-from agentflow_env.tools.index import Index, load_corpus
+from agentflow_env.data.tasks import load_tasks
+from agentflow_env.tasks import Task
+from agentflow_env.tools.corpus import load_corpus
+from agentflow_env.tools.index import Index
 from agentflow_env.tools.search import retrieve
 from agentflow_env.words import content_words
 

@@ -2,9 +2,18 @@
 
 import gymnasium as gym
 
-for _name, _module in {"Search": "search", "Math": "maths", "Mixed": "mixed"}.items():
+from agentflow_env.envs_registry.catalogue import BENCHMARKS
+
+
+def _register(env_id: str, module: str, **kwargs: str) -> None:
+    place = f"agentflow_env.envs_registry.{module}"
     gym.register(
-        f"AgentFlow-{_name}-v0",
-        entry_point=f"agentflow_env.envs_registry.{_module}:make_env",
-        vector_entry_point=f"agentflow_env.envs_registry.{_module}:make_vector_env",
+        env_id, f"{place}:make_env", vector_entry_point=f"{place}:make_vector_env", kwargs=kwargs
     )
+
+
+_register("AgentFlow-Search-v0", "search")
+_register("AgentFlow-Math-v0", "maths")
+_register("AgentFlow-Mixed-v0", "mixed")
+for _name, _benchmark in BENCHMARKS.items():
+    _register(_benchmark.env_id, "benchmarks", benchmark=_name)

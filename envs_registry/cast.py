@@ -5,15 +5,15 @@ from typing import Any
 
 from agentflow_env.calls.ledger import Ledger
 from agentflow_env.engines.engine import as_settings, make_engine
+from agentflow_env.envs_registry.judges import JUDGES, default_judge
 from agentflow_env.envs_registry.settings import EnvSettings
 from agentflow_env.errors import InputError
-from agentflow_env.modules import Judge, Tool
+from agentflow_env.modules import Tool
 from agentflow_env.modules.analyzer import model_analyzer
 from agentflow_env.modules.executor import model_executor
 from agentflow_env.modules.generator import model_generator
-from agentflow_env.modules.judge import model_judge, strict_judge
-from agentflow_env.modules.maths import math_judge
-from agentflow_env.modules.prompting import Model, Prompts
+from agentflow_env.modules.judge import model_judge
+from agentflow_env.modules.prompting import VARIABLES, Model, Prompts
 from agentflow_env.modules.verifier import model_verifier
 from agentflow_env.names import load_callable
 from agentflow_env.observation import list_tools
@@ -21,7 +21,6 @@ from agentflow_env.observation import list_tools
 ROLES = ("analyzer", "executor", "verifier", "generator", "judge")
 TOOLS_WITH_MODELS = ("base_generator", "python_coder", "web_search", "search")
 _ONLY_IF_ASKED = ("judge", "search")
-_JUDGES = {"strict": strict_judge, "math": math_judge}
 
 
 class Cast:
@@ -29,6 +28,7 @@ class Cast:
 
     def __init__(self, settings: EnvSettings) -> None:
         self._settings, self._used = settings, set[str]()
+        self._engines: dict[str, dict[str, Any]] = {}
         self.prompts = Prompts(settings.prompts)
         self.ledger = Ledger(
             settings.record, settings.replay, settings.budget, settings.token_budget
@@ -56,14 +56,18 @@ class Cast:
 
     def model(self, part: str, asked: bool = False) -> Model | None:
         chosen = self.engine_settings(part, asked)
-        return None if chosen is None else Model(make_engine(chosen, self.ledger), self.prompts)
+        if chosen is None:
+            return None
+        engine = make_engine(chosen, self.ledger)
+        self._engines[part] = {"temperature": engine.temperature, **chosen, "model": engine.name}
+        return Model(engine, self.prompts)
 
     def needed_model(self, part: str) -> Model:
         if not (model := self.model(part, asked=True)):
             raise InputError(f"{part} needs a model: pass --engine, or --engines {part}=MODEL.")
         return model
 
-    def modules(self, tools: Mapping[str, Tool], judge: Judge) -> dict[str, Any]:
+    def modules(self, tools: Mapping[str, Tool], judge: str) -> dict[str, Any]:
         """The env's arguments for each role that is not left to a rule. `judge` is the env's."""
         listed = list_tools(tools)
         builders: dict[str, Callable[[Model], Any]] = {
@@ -71,13 +75,13 @@ class Cast:
             "executor": model_executor,
             "verifier": model_verifier,
             "generator": model_generator,
-            "judge": lambda model: model_judge(model, judge),
+            "judge": lambda model: model_judge(model, default_judge(judge)),
         }
-        chosen: dict[str, Any] = {}
+        chosen: dict[str, Any] = {"judge": default_judge(judge)}
         for role, build in builders.items():
             given = getattr(self._settings, role)
-            if role == "judge" and isinstance(given, str) and given in _JUDGES:
-                chosen[role] = _JUDGES[given]
+            if role == "judge" and isinstance(given, str) and given in JUDGES:
+                chosen[role] = JUDGES[given]
             elif given == ("rule" if role == "analyzer" else "none"):
                 raise InputError(f"The {role} cannot be {given!r}: see --help for its choices.")
             elif given not in (None, "model", "rule", "none"):
@@ -90,6 +94,23 @@ class Cast:
             turns = self.prompts.render("planner", tools=listed)
             chosen["long_instructions"] = "\n\n".join(turn["content"] for turn in turns)
         return chosen
+
+    def describe(self, judge: str) -> dict[str, Any]:
+        """The modules, engines and prompts in use, for a result to record."""
+        modules = {}
+        for role in ROLES:
+            given = getattr(self._settings, role)
+            usual = {"analyzer": "none", "judge": judge}.get(role, "rule")
+            name = (
+                getattr(given, "__qualname__", type(given).__name__) if callable(given) else given
+            )
+            modules[role] = (
+                "model" if role in self._engines else usual if name in (None, "rule") else name
+            )
+        used = {part if part in VARIABLES else "read_passages" for part in self._engines}
+        used |= {"planner"} if "executor" in used else set()
+        prompts = {name: self.prompts.text(name) for name in sorted(used)}
+        return {**modules, "engines": self._engines, "prompts": prompts}
 
     def refuse_idle_settings(self) -> None:
         settings = self._settings

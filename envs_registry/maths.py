@@ -5,7 +5,6 @@ import re
 from agentflow_env.envs_registry.recipe import Recipe
 from agentflow_env.envs_registry.world.problems import make_problems
 from agentflow_env.memory import Memory, Verdict
-from agentflow_env.modules.maths import math_judge
 
 
 def numbers_verifier(memory: Memory) -> Verdict:
@@ -37,7 +36,7 @@ RECIPE = Recipe(
     options=("world_seed",),
     tools=lambda settings: ["calculator", "python"],
     verifier=numbers_verifier,
-    judge=math_judge,
+    judge="math",
     examples=[
         {"question": q, "steps": [], "next": ("python" if "math." in a else "calculator", a)}
         for q, a in _EXAMPLES.items()

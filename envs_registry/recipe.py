@@ -8,17 +8,20 @@ from typing import Any
 
 import gymnasium as gym
 
+from agentflow_env.data.rows import Rows, read_rows
+from agentflow_env.data.tasks import load_tasks, warn_of_overlap
 from agentflow_env.env import AgentFlowEnv
 from agentflow_env.envs_registry.cast import Cast
 from agentflow_env.envs_registry.examples import LONG_EXAMPLES
+from agentflow_env.envs_registry.judges import JUDGES, judge_name
 from agentflow_env.envs_registry.settings import EnvSettings, read_settings
 from agentflow_env.envs_registry.toolbox import Toolbox
 from agentflow_env.errors import InputError
-from agentflow_env.files import Rows, read_rows
-from agentflow_env.modules import Judge, Verifier
-from agentflow_env.modules.judge import strict_judge
+from agentflow_env.modules import Verifier
+from agentflow_env.modules.executor import describe
 from agentflow_env.modules.verifier import rule_verifier
-from agentflow_env.tasks import SPLITS, Task, hold_out, load_tasks
+from agentflow_env.tasks import SPLITS, Task, hold_out
+from agentflow_env.tools.store import fingerprint
 from agentflow_env.vector import ThreadedVectorEnv
 
 Options = dict[str, Any]
@@ -34,7 +37,10 @@ class Recipe:
     corpus: Callable[[Options], Rows] | None = None
     """The documents that the env's own tasks are about."""
     verifier: Verifier = rule_verifier
-    judge: Judge = strict_judge
+    judge: str = "strict"
+    turns: int = 3
+    select: Callable[[list[Task]], list[Task]] = list
+    """Which of a user's tasks the env can ask."""
     examples: Sequence[Mapping[str, Any]] = ()
 
     def make_env(self, **given: Any) -> AgentFlowEnv:
@@ -61,6 +67,7 @@ class Recipe:
         if _brings_tasks(settings):
             if options:
                 raise InputError(f"{', '.join(options)}: for the env's own tasks, not for yours.")
+            self._read_files(settings)
         elif self.corpus and settings.corpus is None:
             settings.corpus = self.corpus(options)
         elif self.corpus and settings.question is None:
@@ -68,6 +75,22 @@ class Recipe:
         if settings.tools is None:
             settings.tools = self.tools(settings)
         return settings, options
+
+    def _read_files(self, settings: EnvSettings) -> None:
+        """Put the tasks in place of their files, and their paragraphs in place of a corpus."""
+        need_answers = settings.judge in (None, "model", "rule", *JUDGES.keys() - {"game24"})
+        loaded = [
+            None if rows is None else self.select(load_tasks(rows, need_answers, settings.columns))
+            for rows in (settings.tasks, settings.eval_tasks)
+        ]
+        settings.tasks, settings.eval_tasks = loaded
+        if loaded[0] and loaded[1] and settings.split == "train":
+            warn_of_overlap(loaded[0], loaded[1])
+        documents = [d for tasks in loaded for task in tasks or () for d in task.documents]
+        if settings.corpus is None and documents:
+            settings.corpus = [{"title": title, "text": text} for title, text in documents]
+            settings.columns = {}
+            _announce_paragraphs()
 
     def _arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
         settings, options = self.read(given)
@@ -87,27 +110,43 @@ class Recipe:
             )
         if settings.question is not None:
             modules["judge"] = lambda task, answer: 0.0
-        turns = max(3, options.get("hops", 0)) * (3 if settings.failure_rate else 1)
+        turns = max(self.turns, options.get("hops", 0)) * (3 if settings.failure_rate else 1)
         examples = settings.examples
         if examples is None:
             ours = LONG_EXAMPLES if "long_instructions" in modules else self.examples
             examples = [e for e in ours if all(s[0] in tools for s in [*e["steps"], e["next"]])]
+        if not tasks:
+            own = self.tasks(options)
+            if settings.split and settings.split not in own:
+                raise InputError(
+                    "A benchmark's questions are for testing: pass --tasks to train on."
+                )
+            tasks = list(own[settings.split or next(iter(own))])
+        setup = {
+            "tools": {
+                name: describe(name, tool).partition(": ")[2] for name, tool in tools.items()
+            },
+            "tool_args": settings.tool_args,
+            "corpus": getattr(tools.get("search"), "corpus", None),
+            **cast.describe(" and ".join(sorted({judge_name(task, self.judge) for task in tasks}))),
+            "tasks": fingerprint(text for task in tasks for text in (task.question, *task.answers)),
+        }
         return {
-            "tasks": tasks or self.tasks(options)[settings.split or "train"],
+            "metadata": {"splits": SPLITS, "setup": setup, "kinds": [task.kind for task in tasks]},
+            "tasks": tasks,
             "tools": tools,
             "max_turns": turns if settings.max_turns is None else settings.max_turns,
             "examples": [row for _, row in read_rows(examples, "examples")],
             "tool_timeout": settings.tool_timeout,
             "ledger": cast.ledger,
             "verifier": self.verifier,
-            "judge": self.judge,
             **modules,
         }
 
 
 def _build(arguments: dict[str, Any]) -> AgentFlowEnv:
-    env = AgentFlowEnv(**arguments)
-    env.metadata["splits"] = SPLITS
+    env = AgentFlowEnv(**{name: value for name, value in arguments.items() if name != "metadata"})
+    env.metadata |= arguments["metadata"]
     return env
 
 
@@ -117,21 +156,28 @@ def _brings_tasks(settings: EnvSettings) -> bool:
 
 def _users_tasks(settings: EnvSettings) -> list[Task]:
     tasks, eval_tasks, split = settings.tasks, settings.eval_tasks, settings.split
-    need_answers = settings.judge in (None, "model", "strict", "math", "rule")
     if settings.question is not None:
         if not str(settings.question).strip():
             raise InputError("The question is empty: write one.")
         return load_tasks([{"question": settings.question}], need_answers=False)
     if eval_tasks is not None and (split == "test" or (split is None and tasks is None)):
-        return load_tasks(eval_tasks, need_answers)
+        return load_tasks(eval_tasks)
     if tasks is None:
         if eval_tasks is None:
             return []
         raise InputError(f"eval_tasks is the test split: pass `tasks` for the {split} split.")
-    loaded = load_tasks(tasks, need_answers)
+    loaded = load_tasks(tasks)
     if split is None:
         return loaded
     return hold_out(loaded, SPLITS[1:] if eval_tasks is None else ["validation"])[split]
+
+
+@functools.cache
+def _announce_paragraphs() -> None:
+    logging.getLogger("agentflow_env").warning(
+        "The tasks' own paragraphs are the corpus of `search`, which is easier than the open web. "
+        "--corpus or --tools replaces it."
+    )
 
 
 _STAND_INS = {

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from agentflow_env.boundary import TOOL_TIMEOUT
+from agentflow_env.data.rows import Rows
 from agentflow_env.engines.engine import Spec
 from agentflow_env.errors import InputError
-from agentflow_env.files import Rows
 from agentflow_env.tasks import SPLITS
 
 Part = str | Callable[..., Any]
@@ -21,6 +21,7 @@ class EnvSettings:
     eval_tasks: Rows | None = None
     question: str | None = None
     corpus: Rows | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
     split: str | None = None
     tools: Iterable[Part] | Mapping[str, Part] | None = None
     tool_args: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -48,7 +49,7 @@ class EnvSettings:
             raise InputError(f"split must be one of {', '.join(SPLITS)}, not {self.split!r}.")
         if not isinstance(self.failure_rate, int | float) or not 0 <= self.failure_rate < 1:
             raise InputError(f"failure_rate must be from 0 to below 1, not {self.failure_rate!r}.")
-        for name in ("engines", "engine_args", "tool_args"):
+        for name in ("engines", "engine_args", "tool_args", "columns"):
             if not isinstance(getattr(self, name), Mapping):
                 raise InputError(f"{name} must be a dict, not {getattr(self, name)!r}.")
         if not all(isinstance(options, Mapping) for options in self.tool_args.values()):

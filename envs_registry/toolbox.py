@@ -64,7 +64,7 @@ class Toolbox:
             raise InputError(f"No tool {tool!r}: use {', '.join(BUILT_IN)} or file.py:name.")
         builders: dict[str, Callable[[], Tool]] = {
             "search": lambda: self._make(
-                name, make_search, self._settings.corpus, cast.model(name)
+                name, make_search, self._settings.corpus, cast.model(name), self._settings.columns
             ),
             "calculator": lambda: self._make(name, lambda: calculator),
             "python": lambda: make_python(self._sandbox(name)),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from agentflow_env.errors import InputError
-from agentflow_env.evaluation import require_a_score
+from agentflow_env.evaluation.summary import require_a_score
 from agentflow_env.learners.algorithm import Episode
 from agentflow_env.learners.metrics import Clock
 from agentflow_env.learners.planner import ModelPlanner

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from agentflow_env.errors import InputError
+from agentflow_env.evaluation.folder import holding
 from agentflow_env.files import read_json, require_empty, write_json
 from agentflow_env.learners.checkpoints import FORMAT_VERSION, latest_state
 from agentflow_env.learners.settings import Settings, flag
@@ -52,11 +51,7 @@ def choose(settings: Settings) -> Path:
 def claim(folder: Path, settings: Settings, start: str) -> Iterator[None]:
     """Hold the folder against other runs, and write its config."""
     (folder / "checkpoints").mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another run is using {folder}: choose another --run-dir.") from None
-    with lock:
+    with holding(folder):
         if not settings.resume and (folder / CONFIG_FILE).exists():
             raise InputError(f"Another run has taken {folder}: choose another --run-dir.")
         config = {"version": FORMAT_VERSION, **settings.to_config(), "start": start}

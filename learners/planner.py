@@ -1,9 +1,11 @@
 """A language model as a planner, and finding one in a run folder."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from agentflow_env.calls.retry import require_number
 from agentflow_env.errors import InputError
 from agentflow_env.files import read_json, require_empty, write_json
 from agentflow_env.learners.checkpoints import FORMAT_VERSION, best_checkpoint, is_run
@@ -15,17 +17,18 @@ HINTS_FILE = "planner.json"
 
 
 class ModelPlanner:
-    """Gives the model's likeliest action for an observation."""
+    """Gives the model's likeliest action for an observation, or samples at a `temperature`."""
 
-    def __init__(self, policy: Policy, hints: Hints) -> None:
-        self.policy, self.hints = policy, hints
+    def __init__(self, policy: Policy, hints: Hints, temperature: float = 0.0) -> None:
+        self.policy, self.hints, self.temperature = policy, hints, temperature
         self.sampler = make_sampler(policy, hints)
 
     def __call__(self, observation: str) -> str:
         return self.batch([observation])[0]
 
-    def batch(self, observations: Sequence[str]) -> list[str]:
-        samples = self.sampler.sample(self.prompts(observations), [0] * len(observations), 0)
+    def batch(self, observations: Sequence[str], seeds: Sequence[int] = ()) -> list[str]:
+        seeds = seeds or [random.getrandbits(32) for _ in observations]
+        samples = self.sampler.sample(self.prompts(observations), seeds, self.temperature)
         return [sample.text for sample in samples]
 
     def prompts(self, observations: Sequence[str]) -> list[list[int]]:
@@ -38,16 +41,25 @@ class ModelPlanner:
         write_json(folder / HINTS_FILE, {"version": FORMAT_VERSION, **asdict(self.hints)})
 
 
-def load_planner(name: str | Path, env: object = None, device: str = "auto") -> ModelPlanner:
+def load_planner(
+    name: str | Path,
+    env: object = None,
+    device: str = "auto",
+    temperature: float = 0.0,
+    max_tokens: int | None = None,
+) -> ModelPlanner:
     """A planner from a run folder (its best checkpoint), a checkpoint or a Hugging Face model.
 
     A trained planner keeps the prompt that it was trained with. Any other model takes the
     hints in the metadata of `env`.
     """
+    require_number("temperature", temperature, 0)
+    require_number("max_tokens", 1 if max_tokens is None else max_tokens, 1, whole=True)
     name = find_model(str(name))
     saved = Path(name) / HINTS_FILE
     metadata = read_json(saved, FORMAT_VERSION) if saved.is_file() else getattr(env, "metadata", {})
-    return ModelPlanner(Policy(name, device=device), Hints.read(metadata))
+    hints = Hints.read({**metadata, **({"max_action_tokens": max_tokens} if max_tokens else {})})
+    return ModelPlanner(Policy(name, device=device), hints, temperature)
 
 
 def find_model(name: str) -> str:

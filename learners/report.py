@@ -42,6 +42,7 @@ def show_result(
     console.print(table)
     folder = shlex.quote(str(run))
     console.print(plain(f"See the curves:   tensorboard --logdir {folder}"), soft_wrap=True)
+    console.print(plain(f"See the episodes: agentflow view {folder}"), soft_wrap=True)
     console.print(plain(f"Score it again:   agentflow eval --planner {folder}"), soft_wrap=True)
     console.print(
         plain(

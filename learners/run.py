@@ -9,7 +9,8 @@ import torch
 
 from agentflow_env.calls.usage import Meter
 from agentflow_env.errors import InputError, first_line
-from agentflow_env.evaluation import EPISODES_AT_ONCE, act_with, make_split, summarise
+from agentflow_env.evaluation.playing import EPISODES_AT_ONCE, act_with, make_split, plan_episodes
+from agentflow_env.evaluation.summary import summarise
 from agentflow_env.files import read_json, write_json
 from agentflow_env.learners import checkpoints, folder
 from agentflow_env.learners.algorithm import Algorithm
@@ -82,7 +83,7 @@ class Run:
 
     def validate(self) -> dict[str, float]:
         envs = self.envs["validation"]
-        result = summarise(self._play("validation", "validation", VALIDATION_SEED), envs)
+        result = summarise(self._play("validation", "validation", VALIDATION_SEED), envs.metadata)
         kinds = {f"validation/{k}": part["accuracy"] for k, part in result["by_kind"].items()}
         return {"validation/accuracy": result["accuracy"], **kinds}
 
@@ -167,14 +168,15 @@ class Run:
     def _play(self, split: str, label: str, first_seed: int = 0) -> list[Trajectory]:
         # A fresh cache on both sides, so that a resumed run rounds as an unbroken one does.
         self.planner.sampler.refresh()
-        act, limit = act_with(self.planner), self.settings.eval_limit
-        episodes = list(play_with_bar(self._bars, label, self.envs[split], act, limit, first_seed))
+        envs = self.envs[split]
+        episodes = plan_episodes(envs, self.settings.eval_limit, first_seed=first_seed)
+        play_with_bar(self._bars, label, envs, act_with(self.planner), episodes)
         self.planner.sampler.refresh()
         return episodes
 
     def _test(self, when: str) -> None:
         episodes = self._play("test", f"test, {when} training")
-        scores = summarise(episodes, self.envs["test"])
+        scores = summarise(episodes, self.envs["test"].metadata)
         saved = {"version": FORMAT_VERSION, "scores": scores, "episodes": list(map(vars, episodes))}
         write_json(self.folder / f"eval_{when}.json", saved)
         console.print(f"Test accuracy {when} training: {scores['accuracy']:.3f}")

@@ -153,7 +153,7 @@ class TreeSampler:
         return draws.samples
 
     def _prune(self, prompts: Sequence[list[int]]) -> None:
-        tree, kept = Tree(), {}
+        tree, kept = Tree(), dict[int, int]()
         for prompt in prompts:
             path = self._tree.find(prompt[:-1])
             kept |= dict(zip(tree.add(prompt[: len(path)]), path, strict=True))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agentflow_env.errors import InputError
-from agentflow_env.evaluation import DEFAULT_ENV
+from agentflow_env.evaluation.playing import DEFAULT_ENV
 from agentflow_env.flags import EnvFlags
 
 

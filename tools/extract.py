@@ -11,7 +11,7 @@ MAX_PDF_PAGES = 300
 
 def extract_text(body: bytes, content_type: str = "", charset: str | None = None) -> str:
     if b"%PDF-" in body[:1_024]:
-        return _pdf_text(body)[:MAX_CHARS]
+        return pdf_text(body, MAX_PDF_PAGES)[:MAX_CHARS]
     if content_type.startswith(("image", "audio", "video")) or b"\0\0" in body[:1_024]:
         raise ToolError("this is not a web page, a PDF or text")
     import trafilatura
@@ -21,17 +21,38 @@ def extract_text(body: bytes, content_type: str = "", charset: str | None = None
     except (UnicodeError, LookupError):
         text = trafilatura.utils.decode_file(body) if charset is None else body.decode("latin-1")
     if "html" in content_type or text.lstrip()[:15].lower().startswith(("<!doctype html", "<html")):
-        main = trafilatura.extract(text, include_comments=False, favor_recall=True, fast=True)
-        text = main or trafilatura.html2txt(text)
+        text = html_text(text)
     return text[:MAX_CHARS]
 
 
-def _pdf_text(body: bytes) -> str:
+def html_text(html: str, whole: bool = False) -> str:
+    """A page's main text; or with `whole`, all that a reader would see."""
+    import lxml.etree
+    import trafilatura
+
+    main = not whole and trafilatura.extract(
+        html, include_comments=False, favor_recall=True, fast=True
+    )
+    if main:
+        return main
+    page = lxml.etree.HTML(
+        html.encode(errors="replace"), lxml.etree.HTMLParser(encoding="utf-8", huge_tree=True)
+    )
+    if page is None:
+        return ""
+    lxml.etree.strip_elements(
+        page, "script", "style", "template", lxml.etree.Comment, with_tail=False
+    )
+    lxml.etree.strip_tags(page, "a", "b", "code", "em", "i", "span", "strong", "sub", "sup", "u")
+    return " ".join(" ".join(page.itertext()).split())
+
+
+def pdf_text(body: bytes, most_pages: int | None = None) -> str:
     import pypdf
 
     logging.getLogger("pypdf").setLevel(logging.ERROR)
     try:
-        pages = pypdf.PdfReader(io.BytesIO(body)).pages[:MAX_PDF_PAGES]
+        pages = pypdf.PdfReader(io.BytesIO(body)).pages[:most_pages]
         return "\n".join(page.extract_text() for page in pages)
     except Exception as error:  # A damaged file can fail anywhere in the reader.
         raise ToolError(f"the PDF cannot be read ({type(error).__name__})") from None

@@ -1,59 +1,19 @@
-"""A corpus of passages and its BM25 index."""
+"""The BM25 index of a corpus."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from agentflow_env.errors import InputError
-from agentflow_env.files import Rows, read_rows, take
+from agentflow_env.tools.corpus import Passage
 from agentflow_env.tools.store import fingerprint, stored
 from agentflow_env.words import content_words
 
 TITLE_WEIGHT = 3
-PASSAGE_WORDS = 150
-OVERLAP_WORDS = 30
 CANDIDATES = 30
 LATER_PASSAGE = 0.8
 WORTH_KEEPING = 5_000
 """An index of fewer passages is built in a moment, and is not kept on disk."""
-
-
-@dataclass(frozen=True)
-class Passage:
-    """A document, or a piece of a long one. `offset` counts the words before it."""
-
-    title: str
-    text: str
-    offset: int = 0
-
-
-def load_corpus(source: Rows) -> list[Passage]:
-    """Read rows with `text` and maybe `title`, or with `contents` (a title line, then text)."""
-    passages = []
-    for place, row in read_rows(source, "corpus"):
-        columns = dict(row) if isinstance(row, Mapping) else {"text": row}
-        title, text = take(columns, "title"), take(columns, "text", "content", "body")
-        if text is None:
-            text = take(columns, "contents")
-            if title is None and isinstance(text, str):
-                title, text = split_contents(text)
-        if not isinstance(text, str):
-            raise InputError(f"{place}: no document here. Put it under `text` or `contents`.")
-        words = text.split()
-        for start in range(0, max(1, len(words) - OVERLAP_WORDS), PASSAGE_WORDS - OVERLAP_WORDS):
-            piece = " ".join(words[start : start + PASSAGE_WORDS])
-            passages.append(Passage(str(title or "").strip().strip('"'), piece, start))
-    if not any(content_words(passage.text) for passage in passages):
-        raise InputError("The corpus has no text: add rows with `text` or `contents`.")
-    return passages
-
-
-def split_contents(contents: str) -> tuple[str, str]:
-    """The title and the text of FlashRAG's `contents`."""
-    title, newline, text = contents.strip().partition("\n")
-    return (title.strip().strip('"'), text) if newline else ("", title)
 
 
 def corpus_name(passages: Sequence[Passage]) -> str:

@@ -1,17 +1,18 @@
 """`search`: retrieve a few passages, then read a short answer from them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 from agentflow_env.boundary import count
 from agentflow_env.calls.retry import Patience
+from agentflow_env.data.rows import Rows
 from agentflow_env.errors import InputError
-from agentflow_env.files import Rows
 from agentflow_env.modules.prompting import Model
 from agentflow_env.modules.replies import clean
 from agentflow_env.tools import dense
-from agentflow_env.tools.index import Index, Passage, load_corpus, split_contents
+from agentflow_env.tools.corpus import Passage, load_corpus, split_contents
+from agentflow_env.tools.index import Index, corpus_name
 from agentflow_env.tools.reader import MODEL, read
 
 PASSAGES = 3
@@ -25,6 +26,7 @@ Retriever = Callable[[str], list[Passage]]
 def make_search(
     corpus: Rows | None,
     model: Model | None = None,
+    columns: Mapping[str, str] | None = None,
     retriever: str = "bm25",
     embedder: str | None = None,
     reader: str | bool | None = None,
@@ -34,17 +36,19 @@ def make_search(
         raise InputError("search.embedder needs search.retriever to be dense or hybrid.")
     if reader is not None and model:
         raise InputError("search takes a reader or an engine, not both.")
-    find = _make_retriever(corpus, str(retriever), embedder or dense.MODEL)
+    passages = () if corpus is None else tuple(load_corpus(corpus, columns))
+    find = _make_retriever(passages, str(retriever), embedder or dense.MODEL)
 
     def search(question: str) -> str:
         """Finds one fact. Ask a simple question."""
-        passages = find(question[:QUERY_CHARS].encode(errors="replace").decode())
+        found = find(question[:QUERY_CHARS].encode(errors="replace").decode())
         if model or reader is False:
-            return answer_from(passages, question, model)
+            return answer_from(found, question, model)
         name = reader if isinstance(reader, str) else MODEL
-        answers = (read(question, f"{p.title}. {p.text}", name) for p in passages)
+        answers = (read(question, f"{p.title}. {p.text}", name) for p in found)
         return next(filter(None, answers), "")
 
+    vars(search)["corpus"] = corpus_name(passages)  # So that a result can say what was searched.
     return search
 
 
@@ -64,14 +68,13 @@ def retrieve(index: Index, question: str) -> list[Passage]:
     return [passage for passage, score in hits if score >= RIVAL_SCORE * hits[0][1]]
 
 
-def _make_retriever(corpus: Rows | None, kind: str, embedder: str) -> Retriever:
+def _make_retriever(passages: tuple[Passage, ...], kind: str, embedder: str) -> Retriever:
     if "://" in kind:
         return _served(kind)
     if kind not in ("bm25", "dense", "hybrid"):
         raise InputError(f"search.retriever is bm25, dense, hybrid or an address, not {kind!r}.")
-    if corpus is None:
+    if not passages:
         raise InputError("`search` needs documents: pass `corpus` with your tasks.")
-    passages = tuple(load_corpus(corpus))
     if kind == "bm25":
         return partial(retrieve, shared_index(passages))
     lexical = shared_index(passages) if kind == "hybrid" else None

@@ -8,9 +8,10 @@ from agentflow_env.calls.deadline import seconds_left
 from agentflow_env.calls.retry import require_number
 from agentflow_env.errors import InputError, ToolError
 from agentflow_env.modules.prompting import Model
+from agentflow_env.tools.corpus import load_corpus
 from agentflow_env.tools.extract import extract_text
 from agentflow_env.tools.fetch import fetch
-from agentflow_env.tools.index import Index, load_corpus
+from agentflow_env.tools.index import Index
 from agentflow_env.tools.search import PASSAGES, answer_from
 from agentflow_env.words import content_words
 

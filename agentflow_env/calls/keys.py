@@ -1,10 +1,12 @@
 """Keys, from the environment or a `.env` file. They are never put into the environment."""
 
+import io
 import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from agentflow_env.errors import Fatal, InputError
+from agentflow_env.files import read_text
 
 SHORTEST_SECRET = 8
 """Shorter keys and plain words are stand-ins, such as EMPTY: hiding them would mangle text."""
@@ -18,9 +20,7 @@ def read_setting(name: str) -> str:
     if not value and Path(".env").is_file():
         from dotenv import dotenv_values
 
-        from agentflow_env.files import open_text
-
-        value = dotenv_values(stream=open_text(Path(".env"), "keys")).get(name)
+        value = dotenv_values(stream=io.StringIO(read_text(Path(".env"), "keys"))).get(name)
     return (value or "").strip()
 
 

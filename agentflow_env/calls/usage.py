@@ -52,6 +52,8 @@ class Budget:
 
     def check(self) -> None:
         if self.cost and self._meter.total("cost") >= self.cost:
-            raise Fatal(f"The budget of {self.cost:g} is spent: raise --budget to go on.")
+            raise Fatal(f"The budget of {self.cost:g} is spent. A resumed run gets a new --budget.")
         if self.tokens and self._meter.total("input_tokens", "output_tokens") >= self.tokens:
-            raise Fatal(f"The budget of {self.tokens:,} tokens is spent: raise --token-budget.")
+            raise Fatal(
+                f"The budget of {self.tokens:,} tokens is spent. A resumed run gets a new one."
+            )

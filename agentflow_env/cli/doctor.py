@@ -17,7 +17,7 @@ from agentflow_env.engines.request import Request
 from agentflow_env.envs_registry.cast import ROLES, TOOLS_WITH_MODELS, Cast
 from agentflow_env.envs_registry.toolbox import BUILT_IN, Toolbox
 from agentflow_env.errors import InputError, Outage, ToolError
-from agentflow_env.evaluation import DEFAULT_ENV
+from agentflow_env.evaluation.playing import DEFAULT_ENV
 from agentflow_env.solving import make_one
 from agentflow_env.terminal import console, plain
 from agentflow_env.tools.sandbox import Sandbox

@@ -1,15 +1,24 @@
 """`agentflow eval`."""
 
-from contextlib import closing
-from dataclasses import dataclass
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from agentflow_env import evaluation
-from agentflow_env.calls.usage import Meter
 from agentflow_env.cli.planners import PlannerFlags
-from agentflow_env.errors import Fatal
-from agentflow_env.files import require_empty, to_json, write_json
+from agentflow_env.cli.suites import choose_benchmarks, find_data
+from agentflow_env.errors import Fatal, InputError, Outage
+from agentflow_env.evaluation import playing
+from agentflow_env.evaluation.folder import FORMAT_VERSION, Journal, holding
+from agentflow_env.evaluation.reports import plot_turns, write_reports
+from agentflow_env.evaluation.summary import summarise
+from agentflow_env.files import read_json, require_empty, to_json, write_json
+from agentflow_env.flags import EnvFlags, as_flags
+from agentflow_env.rollout import Envs
 from agentflow_env.terminal import (
     accuracy_table,
     console,
@@ -17,57 +26,156 @@ from agentflow_env.terminal import (
     plain,
     play_with_bar,
     show_usage,
+    suite_table,
 )
-from agentflow_env.trajectory import Trajectory
+
+_MAY_CHANGE = {"budget", "token_budget", "concurrency", "device", "record"}
 
 
 @dataclass(kw_only=True)
 class Eval(PlannerFlags):
     """Score a planner on held-out tasks: all of --tasks, or else the env's test split."""
 
+    suite: tuple[str, ...] = ()
+    """Benchmarks to run in turn: their names, or paper, search, agentic, math or science."""
+    data: Path | None = None
+    """For a suite: a folder with NAME/data/data.json for each benchmark, as the authors have."""
+    sweep_turns: tuple[int, ...] = ()
+    """Run once for each of these turn budgets, and plot them: 3 5 7 10."""
     split: str | None = None
     """train, validation or test."""
     limit: int | None = None
     """Score only the first tasks."""
+    repeats: int = 1
+    """Episodes of each task. They differ only if something samples."""
+    concurrency: int = playing.EPISODES_AT_ONCE
+    """Episodes at once."""
     run_dir: Path | None = None
-    """A new folder for summary.json and trajectories.jsonl."""
+    """Where to write. Without it, a new folder under runs/."""
+    resume: bool = False
+    """Go on with the evaluation in --run-dir, with its settings, and retry its outages."""
 
     def run(self) -> None:
-        if self.run_dir:
-            require_empty(self.run_dir, "choose another --run-dir")
+        if self.resume and self.run_dir is None:
+            raise InputError(
+                "--resume needs --run-dir, the folder of the evaluation to go on with."
+            )
+        folder = self.run_dir or Path(time.strftime("runs/%Y%m%d-%H%M%S-eval"))
+        if self.resume:
+            self._with_saved(folder)._run(folder)
+        else:
+            require_empty(folder, "pass --resume to go on with it, or choose another --run-dir")
+            self._run(folder)
+
+    def _run(self, folder: Path) -> None:
+        with ExitStack() as stack:
+            # Every env is made first, so that no missing key or file shows up hours later.
+            jobs = {name: part._prepare(stack) for name, part in self._parts().items()}
+            stack.enter_context(holding(folder))
+            write_json(folder / "config.json", {"version": FORMAT_VERSION, "eval": self._saved()})
+            summaries = {}
+            try:
+                for name, job in jobs.items():
+                    summaries[name] = job(folder / name)
+            except (Fatal, Outage, KeyboardInterrupt):
+                again = f"agentflow eval --resume --run-dir {shlex.quote(str(folder))}"
+                console.print(plain(f"Go on with: {again}"), soft_wrap=True)
+                raise
+        if "" not in summaries:
+            console.print(suite_table(summaries))
+            write_reports(folder, summaries)
+            write_json(folder / "summary.json", {"version": FORMAT_VERSION, "runs": summaries})
+        if self.sweep_turns:
+            plot_turns(folder / "turns.png", summaries)
+        where = shlex.quote(str(folder))
+        console.print(
+            plain(f"Wrote {folder}. See the episodes: agentflow view {where}"), soft_wrap=True
+        )
+
+    def _parts(self) -> dict[str, "Eval"]:
+        """The single evaluations, by the name of their folders."""
+        if self.suite and (self.env_id or self.tasks or self.eval_tasks):
+            raise InputError("--suite chooses the envs and tasks: for local files, pass --data.")
+        if self.data and not self.suite:
+            raise InputError("--data is for a --suite: for one file, pass --tasks.")
+        if self.sweep_turns and self.max_turns:
+            raise InputError("Pass --sweep-turns or --max-turns, not both.")
+        parts = {
+            about.name: replace(self, env_id=about.env_id, tasks=find_data(self.data, about))
+            for about in choose_benchmarks(self.suite)
+        } or {"": self}
+        return {
+            f"{name}-turns-{turns}".lstrip("-"): replace(part, max_turns=turns)
+            for name, part in parts.items()
+            for turns in self.sweep_turns
+        } or parts
+
+    def _prepare(self, stack: ExitStack) -> Callable[[Path], dict[str, Any]]:
         env_id, kwargs = self.env()
         kwargs |= {"split": self.split} if self.split else {}
-        with closing(evaluation.make_held_out(env_id, kwargs)) as envs:
-            act = evaluation.act_with(self.make_planner(envs, kwargs))
-            meter, stopped = Meter(), None
-            episodes: list[Trajectory] = []
-            try:
-                with make_progress() as bars:
-                    for episode in play_with_bar(bars, "episodes", envs, act, self.limit):
-                        episodes.append(episode)
-            except Fatal as error:
-                if all(episode.outage for episode in episodes):
-                    show_usage(meter.read())
-                    raise
-                # What was paid for is kept, and the tasks that are left count as outages.
-                stopped, left = (
-                    error,
-                    range(len(episodes), evaluation.count_tasks(envs, self.limit)),
-                )
-                episodes += [Trajectory(i, i, info={"outage": str(error)}) for i in left]
-            scores = evaluation.summarise(episodes, envs) | {"usage": meter.read()}
-        console.print(accuracy_table(accuracy=scores))
-        show_usage(scores["usage"])
-        if self.run_dir:
-            about = {"planner": self.planner or self.engine, "env_id": env_id, "env_kwargs": kwargs}
-            _write(self.run_dir, episodes, scores | about)
+        envs = stack.enter_context(closing(playing.make_held_out(env_id, kwargs, self.concurrency)))
+        playing.plan_episodes(envs, self.limit, self.repeats)
+        make = partial(self.make_planner, envs, kwargs)
+        # A suite's planners would not all fit into memory as models of their own.
+        ready = None if (self.suite or self.sweep_turns) and self.plans_here else make()
+        hints = {name: envs.metadata.get(name) for name in ("instructions", "examples")}
+        about = {
+            "planner": self.planner_name() or kwargs["engine"],
+            "planner_args": {"temperature": 0} | self.planner_settings(kwargs),
+            "env_id": env_id,
+            "env_kwargs": kwargs,
+            "setup": {**envs.metadata.get("setup", {}), **hints, "checkpoint": self.checkpoint()},
+        }
+        return lambda folder: self._score(Journal(folder, about), envs, ready or make())
+
+    def _score(self, journal: Journal, envs: Envs, planner: playing.Planner) -> dict[str, Any]:
+        planned, stopped = playing.plan_episodes(envs, self.limit, self.repeats), None
+        (new, again), act = journal.left(planned), playing.act_with(planner)
+        try:
+            with make_progress() as bars:
+                play_with_bar(bars, journal.folder.name, envs, act, new, journal.add)
+                # These may fail for reasons of their own, which must not stop the others.
+                play_with_bar(bars, "outages", envs, act, again, journal.add, stop_early=False)
+        except (Fatal, Outage) as error:
+            stopped = error
+        episodes = journal.episodes(planned)
+        if stopped and all(episode.outage for episode in episodes):
+            show_usage(journal.usage())
+            raise stopped
+        summary = journal.finish(episodes, summarise(episodes, envs.metadata))
+        if stopped or not (self.suite or self.sweep_turns):
+            console.print(accuracy_table(accuracy=summary))
+            show_usage(summary["usage"])
         if stopped:
             raise stopped
+        return summary
 
+    def _saved(self) -> dict[str, Any]:
+        """The flags, in a form that holds from any working folder."""
+        left_out = {"run_dir", "resume", *(field.name for field in fields(EnvFlags))}
+        own = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
+        own |= {"planner": self.planner_name(), "data": self.data and self.data.resolve()}
+        return {"flags": own, "env_kwargs": self.env_kwargs()}
 
-def _write(folder: Path, episodes: list[Trajectory], summary: dict[str, Any]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "trajectories.jsonl").open("x", encoding="utf-8") as file:
-        file.writelines(to_json(episode.to_json()) + "\n" for episode in episodes)
-    write_json(folder / "summary.json", {"version": evaluation.FORMAT_VERSION, **summary})
-    console.print(plain(f"Wrote {folder}"), soft_wrap=True)
+    def _with_saved(self, folder: Path) -> "Eval":
+        path = folder / "config.json"
+        saved = read_json(path, FORMAT_VERSION).get("eval") if path.is_file() else None
+        if not saved:
+            raise InputError(f"{folder} holds no evaluation: check --run-dir, or drop --resume.")
+        merged, usual = {}, Eval()._saved()
+        for part, values in self._saved().items():
+            given = {
+                name: value for name, value in values.items() if value != usual[part].get(name)
+            }
+            for name in given.keys() - _MAY_CHANGE:
+                if to_json(given[name]) != to_json(was := saved[part].get(name)):
+                    raise InputError(
+                        f"An evaluation resumes with its own settings: {name} was {was}, not "
+                        f"{given[name]}. Leave the flag out, or choose another --run-dir."
+                    )
+            merged[part] = saved[part] | given
+        flags: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in merged["flags"].items()
+        }
+        flags["data"] = flags["data"] and Path(flags["data"])
+        return Eval(**flags, **as_flags(merged["env_kwargs"]), run_dir=folder, resume=True)

@@ -1,5 +1,6 @@
 """The flags that name a planner, and the env that goes with it."""
 
+import contextlib
 import functools
 import traceback
 from dataclasses import dataclass, fields
@@ -7,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from agentflow_env.calls import ledger
+from agentflow_env.data.tasks import load_tasks, warn_of_overlap
 from agentflow_env.engines.planner import engine_planner
 from agentflow_env.envs_registry.settings import EnvSettings
 from agentflow_env.errors import Fatal, InputError, Outage
-from agentflow_env.evaluation import DEFAULT_ENV, Planner
+from agentflow_env.evaluation.playing import DEFAULT_ENV, Planner
 from agentflow_env.flags import EnvFlags, read_pairs
-from agentflow_env.learners.checkpoints import is_run
+from agentflow_env.learners.checkpoints import best_checkpoint, is_run
 from agentflow_env.learners.folder import read_config
 from agentflow_env.names import load_callable
 from agentflow_env.rollout import is_ours
@@ -27,7 +29,8 @@ class PlannerFlags(EnvFlags):
     """A run folder, a Hugging Face id or folder, openai:MODEL[@URL], module:name or
     file.py:name. Without it, the --engine plans too."""
     planner_args: tuple[str, ...] = ()
-    """A served planner's settings, as those of --engine-args."""
+    """A model's settings: temperature=0.7 max_tokens=200. A served one also takes those of
+    --engine-args, and native_tools=true."""
     env_id: str | None = None
     """Without it, the run's env or AgentFlow-Search-v0."""
     device: str = "auto"
@@ -50,31 +53,56 @@ class PlannerFlags(EnvFlags):
             kwargs = {name: value for name, value in kwargs.items() if name in kept}
         elif "tasks" in kwargs:
             kwargs["split"] = "test"
+        if saved and "tasks" in saved and (scored := given.get("eval_tasks") or given.get("tasks")):
+            with contextlib.suppress(InputError):  # The run's file may be gone.
+                trained = load_tasks(saved["tasks"], False, saved.get("columns"))
+                warn_of_overlap(trained, load_tasks(scored, False, given.get("columns")))
         for name, value in given.items() if saved is not None else ():
             if value != (was := (saved or {}).get(name, "the default")):
                 console.print(plain(f"Differs from the run: {name} {value}, not {was}"))
         return env_id, kwargs | given
 
+    @property
+    def plans_here(self) -> bool:
+        """Whether the planner is no engine, but a function or a model of its own."""
+        return self.planner is not None and not self.planner.startswith("openai:")
+
+    def planner_name(self) -> str | None:
+        """The planner's name, as it holds from any working folder."""
+        name = self.planner
+        is_path = name and self.plans_here and (".py:" in name or Path(name).expanduser().is_dir())
+        return str(Path(str(name)).expanduser().resolve()) if is_path else name
+
+    def checkpoint(self) -> str | None:
+        """Which checkpoint a run folder stands for at present."""
+        folder = Path(self.planner or "").expanduser()
+        return best_checkpoint(folder).name if self.planner and is_run(folder) else None
+
+    def planner_settings(self, env_kwargs: dict[str, Any]) -> dict[str, Any]:
+        is_engine = not self.plans_here and self.planner in (None, self.engine)
+        shared = env_kwargs.get("engine_args", {}) if is_engine else {}
+        return {**shared, **read_pairs("planner_args", self.planner_args)}
+
     def make_planner(self, env: Any, env_kwargs: dict[str, Any]) -> Planner:
-        own = read_pairs("planner_args", self.planner_args)
-        if self.planner is None or self.planner.startswith("openai:"):
-            same = self.planner in (None, self.engine)
-            shared = env_kwargs.get("engine_args", {}) if same else {}
-            settings = {"model": self.planner or self.engine, **shared, **own}
+        own = self.planner_settings(env_kwargs)
+        if self.planner is None or not self.plans_here:
             if self.device != "auto":
                 raise InputError(
                     "--device is for a --planner's own model: use --engine-args device=."
                 )
+            settings = {"model": self.planner or env_kwargs["engine"], **own}
             return engine_planner(settings, env.metadata, env_kwargs)
-        if own:
-            raise InputError("--planner-args is for a served planner: remove it.")
         if self.planner.endswith(".py"):
             raise InputError(f"Name the function too, as {self.planner}:name.")
         if ":" in self.planner and not Path(self.planner).exists():
+            if own:
+                raise InputError("--planner-args is for a model, not a function: remove it.")
             return _without_traceback(load_callable(self.planner))
         from agentflow_env.learners.planner import load_planner
 
-        planner = load_planner(self.planner, env, self.device)
+        if unknown := sorted(own.keys() - {"temperature", "max_tokens"}):
+            raise InputError(f"This planner takes temperature and max_tokens, not {unknown[0]}.")
+        planner = load_planner(self.planner, env, self.device, **own)
         if planner.hints.instructions != env.metadata.get("instructions", ""):
             console.print("Differs from the run: the tools' text. The examples are the run's.")
         return planner

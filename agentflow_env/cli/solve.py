@@ -9,7 +9,7 @@ from tyro.conf import Positional
 from agentflow_env.action import find_tool
 from agentflow_env.cli.planners import PlannerFlags
 from agentflow_env.errors import InputError
-from agentflow_env.evaluation import DEFAULT_ENV
+from agentflow_env.evaluation.playing import DEFAULT_ENV
 from agentflow_env.flags import EnvFlags
 from agentflow_env.memory import Memory, fit
 from agentflow_env.solving import Solution, make_one, play_one

@@ -12,7 +12,7 @@ from agentflow_env.envs_registry.cast import Cast
 from agentflow_env.envs_registry.recipe import Recipe
 from agentflow_env.envs_registry.toolbox import BUILT_IN, Toolbox
 from agentflow_env.errors import InputError, ToolError
-from agentflow_env.evaluation import DEFAULT_ENV
+from agentflow_env.evaluation.playing import DEFAULT_ENV
 from agentflow_env.flags import EnvFlags
 from agentflow_env.memory import Memory
 from agentflow_env.modules import Tool
@@ -61,7 +61,9 @@ class RunTool(EnvFlags):
 def find_recipe(env_id: str) -> Recipe:
     if not is_ours(env_id):
         raise InputError(f"{env_id} does not show its parts: choose one of the AgentFlow envs.")
-    recipe: Recipe = import_module(str(find_env(env_id).entry_point).partition(":")[0]).RECIPE
+    spec = find_env(env_id)
+    module = import_module(str(spec.entry_point).partition(":")[0])
+    recipe: Recipe = module.recipe_of(**spec.kwargs) if spec.kwargs else module.RECIPE
     return recipe
 
 

@@ -10,7 +10,7 @@ from agentflow_env.calls.batching import together
 from agentflow_env.calls.ledger import SETTINGS, Ledger
 from agentflow_env.engines.engine import Engine, make_engine
 from agentflow_env.engines.request import Request, as_chat
-from agentflow_env.errors import Outage
+from agentflow_env.errors import InputError, Outage
 
 MAX_TOKENS = 1_024
 """More than the env's hint, since a served model cannot be stopped at its action's end."""
@@ -19,22 +19,27 @@ MAX_TOKENS = 1_024
 class EnginePlanner:
     """Prompts the engine with the hints in an env's `metadata`."""
 
-    def __init__(self, engine: Engine, metadata: Mapping[str, Any], ledger: Ledger) -> None:
+    def __init__(
+        self, engine: Engine, metadata: Mapping[str, Any], ledger: Ledger, native_tools: bool
+    ) -> None:
         self._engine, self._hints, self._ledger = engine, metadata, ledger
         self._turns = itertools.count()
+        tools = metadata.get("setup", {}).get("tools", {})
+        self._tools = [_as_function(*tool) for tool in tools.items()] if native_tools else None
 
     def __call__(self, observation: str) -> str:
         return self._ask(observation, next(self._turns))
 
     def _ask(self, observation: str, seed: int) -> str:
         hints = self._hints
-        messages = as_chat(hints.get("instructions", ""), hints.get("examples", ()), observation)
-        request = Request(messages, MAX_TOKENS, stop_pattern=hints.get("stop_pattern"))
+        examples = () if self._tools else hints.get("examples", ())  # They show the text format.
+        messages = as_chat(hints.get("instructions", ""), examples, observation)
+        stop = hints.get("stop_pattern")
+        request = Request(messages, MAX_TOKENS, stop_pattern=stop, tools=self._tools)
         return str(Boundary(self._ledger, seed).run("planner", self._engine.ask, request))
 
-    def batch(self, observations: Sequence[str]) -> list[str | Outage]:
+    def batch(self, observations: Sequence[str], seeds: Sequence[int]) -> list[str | Outage]:
         """All at once. An observation that got no reply gets its outage instead."""
-        seeds = [next(self._turns) for _ in observations]
 
         def ask(i: int) -> str | Outage:
             try:
@@ -51,4 +56,19 @@ def engine_planner(
 ) -> EnginePlanner:
     """A planner under the same recording and budget as its env."""
     ledger = Ledger(**{name: env_kwargs.get(name) for name in SETTINGS})
-    return EnginePlanner(make_engine(settings, ledger), metadata, ledger)
+    own = dict(settings)
+    native_tools = bool(own.pop("native_tools", False))
+    if native_tools and not str(own["model"]).startswith("openai:"):
+        raise InputError("native_tools is for a served planner: remove it.")
+    return EnginePlanner(make_engine(own, ledger), metadata, ledger, native_tools)
+
+
+def _as_function(name: str, description: str) -> dict[str, Any]:
+    text = {"type": "string"}
+    parameters = {
+        "type": "object",
+        "properties": {"sub_goal": text, "context": text},
+        "required": ["sub_goal"],
+    }
+    about = {"name": name, "description": description, "parameters": parameters}
+    return {"type": "function", "function": about}

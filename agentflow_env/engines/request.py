@@ -17,6 +17,8 @@ class Request:
     """A JSON schema for the reply, where the engine can enforce one."""
     stop_pattern: str | None = None
     """A regular expression that is found once the reply is complete, where the engine can stop."""
+    tools: list[dict[str, Any]] | None = None
+    """Functions that a served model may call."""
 
 
 class Reply(NamedTuple):

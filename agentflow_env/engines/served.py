@@ -84,13 +84,14 @@ class ServedModel:
     def _attempt(self, request: Request, untried: frozenset[str] = frozenset()) -> Reply:
         """`untried` fields were named in a refusal, and are dropped for good if that helps."""
         schema = {"name": "reply", "schema": request.schema, "strict": True}
-        wanted = {
+        wanted: dict[str, Any] = {
             "response_format": request.schema and {"type": "json_schema", "json_schema": schema},
             "seed": request.seed,
             "temperature": request.temperature,
         }
         left_out = self._refused | untried
         sent = {k: v for k, v in wanted.items() if v is not None and k not in left_out}
+        sent |= {"tools": request.tools} if request.tools else {}
         messages: Any = [{**m, "content": _as_text(m["content"])} for m in request.messages]
         try:
             response = self._client.chat.completions.with_raw_response.create(
@@ -107,7 +108,7 @@ class ServedModel:
                 return self._attempt(replace(request, max_tokens=request.max_tokens // 2), untried)
             if isinstance(failure, Fatal) and error.status_code in (400, 422):
                 for name in sent:
-                    if re.search(_OPTIONAL[name], body, re.I | re.S):
+                    if name in _OPTIONAL and re.search(_OPTIONAL[name], body, re.I | re.S):
                         return self._attempt(request, untried | {name})
             raise failure from None
         for name in untried - self._refused:
@@ -148,6 +149,8 @@ def _read_reply(body: str) -> Reply:
         text = choice["message"].get("content") or ""
         if isinstance(text, list):
             text = "".join(part.get("text", "") for part in text)
+        if calls := choice["message"].get("tool_calls"):  # The first is the turn's action.
+            text = json.dumps({key: calls[0]["function"].get(key) for key in ("name", "arguments")})
         reason = choice.get("finish_reason")
         tokens = int(used.get("prompt_tokens") or 0), int(used.get("completion_tokens") or 0)
     except (ValueError, LookupError, TypeError, AttributeError):

@@ -42,7 +42,7 @@ def model_judge(model: Model, first: Judge = strict_judge) -> Judge:
     def judge(task: Task, answer: str) -> float:
         if score := first(task, answer):
             return score
-        if not answer.strip() or len(answer) > _LONGEST_ANSWER:
+        if not answer.strip() or len(answer) > _LONGEST_ANSWER or task.is_puzzle:
             return 0.0
         if all(_same_value(_plain(answer), _plain(gold)) is False for gold in task.answers):
             return 0.0

@@ -12,7 +12,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from agentflow_env.engines.engine import Engine
 from agentflow_env.engines.request import Messages, Request
 from agentflow_env.errors import Fatal, InputError
-from agentflow_env.files import open_text
+from agentflow_env.files import read_text
 
 OURS = Path(__file__).parent / "prompts"
 VARIABLES = {
@@ -46,6 +46,9 @@ class Prompts:
             self._paths |= own
             self._turns = {name: _compile(name, path) for name, path in own.items()}
 
+    def text(self, name: str) -> str:
+        return read_text(self._paths[name], "a prompt")
+
     def render(self, name: str, **values: Any) -> Messages:
         if name not in self._turns:
             self._turns[name] = _compile(name, self._paths[name])
@@ -57,7 +60,7 @@ class Prompts:
 
 def _compile(name: str, path: Path) -> list[tuple[str, Template]]:
     # Turns are divided before values are filled in, so that no value can start one.
-    first, *pieces = _TURN.split(open_text(path, "a prompt").read())
+    first, *pieces = _TURN.split(read_text(path, "a prompt"))
     turns = [("user", first)] if first.strip() or not pieces else []
     turns += zip(pieces[::2], pieces[1::2], strict=True)
     try:

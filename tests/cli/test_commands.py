@@ -45,7 +45,7 @@ def test_eval_scores_a_function(agentflow, tmp_path, planner):
         ("--planner tools.py:silent", "returned None"),
         ("--planner tools.py:judge", "The planner failed: TypeError"),
         ("--planner runs/missing", "no folder"),
-        ("--planner tools.py:planner --tasks tools.py", "tools.py, line 2"),
+        ("--planner tools.py:planner --tasks tools.py", "tools.py has no header row"),
         ("--planner tools.py:planner --limit 0", "1 or more"),
         ("--planner tools.py:planner --run-dir .", "not empty"),
         ("--planner tools.py:planner --env-args hops", "name=value"),

@@ -139,6 +139,10 @@ def test_a_budget_ends_an_evaluation_with_its_work_kept_and_no_key_in_it(
     assert "is spent" in error
     summary = json.loads(Path("out/summary.json").read_text())
     assert (summary["n"], summary["outages"], summary["accuracy"]) == (40, 8, 0.8)
+    assert command("eval", "--resume", "--run-dir", "out", "--token-budget", 10**6)[1] is None
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert (summary["outages"], summary["accuracy"]) == (0, 1)
+    assert summary["usage"]["generator"]["output_tokens"] == 40 * 10
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*.*")) + out.encode()
     assert b"Bearer [key]" in written
     assert KEY.encode() not in written

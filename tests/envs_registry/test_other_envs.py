@@ -80,7 +80,7 @@ def copies(jsonl, tmp_path):
     datasets.Dataset.from_list(rows).to_parquet(
         tmp_path / "deepmath/data/train-00000-of-00001.parquet"
     )
-    return {"nq": str(tmp_path / "flashrag"), "deepmath": str(tmp_path / "deepmath")}
+    return {"nq": f"hf:{tmp_path}/flashrag:nq@train", "deepmath": f"hf:{tmp_path}/deepmath"}
 
 
 def test_the_mixed_env_has_the_papers_set_up(copies, able, serve, monkeypatch, tmp_path):

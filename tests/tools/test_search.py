@@ -3,7 +3,8 @@ import pytest
 
 from agentflow_env import InputError
 from agentflow_env.tools import make_search
-from agentflow_env.tools.index import Index, Passage, load_corpus
+from agentflow_env.tools.corpus import Passage, load_corpus
+from agentflow_env.tools.index import Index
 
 CORPUS = [
     {"title": "Solaris", "text": "Solaris is a 1972 film directed by Andrei Tarkovsky."},

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentflow_env import InputError, Task
-from agentflow_env.tasks import hold_out, load_tasks
+from agentflow_env.data.tasks import load_tasks
+from agentflow_env.tasks import hold_out
 
 TEXT = """{"id": "007", "question": "Où?", "answer": "Café", "level": 1}
 {"question": "n", "answer": 0}
@@ -37,9 +38,11 @@ def test_ordinary_files_read_like_clean_ones(tmp_path, content):
         ("{oops", "not valid JSON"),
         pytest.param("[" * 100_000, "too deep", id="deep"),
         ('["q", "a"]', "write a task as"),
-        ('{"prompt": "q", "answer": "a"}', "no text under `question`"),
+        ('{"question": "q", "answer": NaN}', "no `answer`"),
+        ('{"question": "q", "answer": "z", "choices": ["x", "y"]}', "none of the options"),
+        ('{"frage": "q", "answer": "a"}', "no text under `question`"),
         ('{"question": "q", "answer": ""}', "no `answer`"),
-        ('{"question": "q", "answer": {"text": "a"}}', "a list of them"),
+        ('{"question": "q", "answer": {"name": "a"}}', "a list of them"),
     ],
 )
 def test_a_bad_row_is_named_by_file_and_line(tmp_path, line, message):

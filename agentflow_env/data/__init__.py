@@ -1,0 +1,1 @@
+"""Reading users' files: rows in any format, and the tasks in them."""
