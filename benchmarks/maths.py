@@ -15,7 +15,20 @@ ENV = ("--env-id", "AgentFlow-Math-v0")
 
 
 def main(out: Path = Path("runs/maths")) -> None:
-    run = train(out / "rules", *ENV, "--steps", 20)
+    run = train(
+        out / "rules",
+        *ENV,
+        "--max-turns",
+        1,
+        "--steps",
+        12,
+        "--groups",
+        8,
+        "--learning-rate",
+        5e-4,
+        "--eval-every",
+        12,
+    )
     print_table({"untrained": run["eval_before"], "trained": run | run["eval_after"]})
 
     models = ("--engine", Settings.model, "--engine-args", "max_tokens=48", "--tools", "calculator")

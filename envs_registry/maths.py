@@ -24,11 +24,13 @@ def _numbers(text: str) -> list[str]:
 
 
 _EXAMPLES = {
-    "A train has 12 cars with 48 seats each. How many seats are there?": "12 * 48",
-    "What is the greatest common divisor of 84 and 126?": "import math; math.gcd(84, 126)",
-    "Ida had 90 shells, lost 17 and found 25. How many has she now?": "90 - 17 + 25",
-    "In how many ways can 3 of 9 songs be chosen?": "import math; math.comb(9, 3)",
     "A rope of 96 metres is cut into 8 equal parts. How long is each?": "96 / 8",
+    "What is the greatest common divisor of 84 and 126?": "import math; math.gcd(84, 126)",
+    "Ida had 90 shells, found 25 and lost 17. How many has she now?": "90 + 25 - 17",
+    "A train has 12 cars with 48 seats each. How many seats are there?": "12 * 48",
+    "A band has 9 songs. In how many ways can 3 be chosen?": "import math; math.comb(9, 3)",
+    "A jar has 150 beans and 42 are eaten. How many are left?": "150 - 42",
+    "A bus carries 31 people and 14 more get on. How many are there in total?": "31 + 14",
 }
 
 RECIPE = Recipe(

@@ -13,13 +13,14 @@ _NAMES = ("Anna", "Boris", "Clara", "David", "Elena", "Hugo")
 _THINGS = ("apples", "books", "coins", "marbles", "pencils", "stamps", "tickets")
 
 # Each form has a kind, its answer from a large, a middling and a small number, and its wordings.
+# They are few, and say the operation in everyday words, so that a 135M model is sometimes right.
 _FORMS: tuple[tuple[str, Callable[[int, int, int], float], tuple[str, ...]], ...] = (
     (
         "one step",
         lambda a, b, c: a + b,
         (
-            "{who} has {a} {things} and gets {b} more. How many are there now?",
-            "One box holds {a} {things} and another holds {b}. How many do both hold?",
+            "{who} has {a} {things} and gets {b} more. How many are there in total?",
+            "A box holds {a} {things}, and {b} more are added. What is the total?",
         ),
     ),
     (
@@ -27,7 +28,7 @@ _FORMS: tuple[tuple[str, Callable[[int, int, int], float], tuple[str, ...]], ...
         lambda a, b, c: a - b,
         (
             "{who} has {a} {things} and gives {b} away. How many are left?",
-            "A shop sold {b} of its {a} {things}. How many remain?",
+            "A shop has {a} {things} and sells {b}. How many are left?",
         ),
     ),
     (
@@ -35,7 +36,7 @@ _FORMS: tuple[tuple[str, Callable[[int, int, int], float], tuple[str, ...]], ...
         lambda a, b, c: a * c,
         (
             "{who} fills {c} bags with {a} {things} each. How many {things} is that?",
-            "A shop sells {a} {things} a day. How many does it sell in {c} days?",
+            "A shop has {c} shelves with {a} {things} each. How many are there?",
         ),
     ),
     (
@@ -43,23 +44,7 @@ _FORMS: tuple[tuple[str, Callable[[int, int, int], float], tuple[str, ...]], ...
         lambda a, b, c: a / c,
         (
             "{a} {things} are shared equally among {c} children. How many does each get?",
-            "{who} packs {a} {things} into bags of {c}. How many bags are filled?",
-        ),
-    ),
-    (
-        "two steps",
-        lambda a, b, c: c * a - b,
-        (
-            "{who} buys {c} boxes of {a} {things} and gives {b} away. How many are left?",
-            "There are {c} shelves with {a} {things} each, and {b} are sold. How many remain?",
-        ),
-    ),
-    (
-        "two steps",
-        lambda a, b, c: c * a + b,
-        (
-            "{who} has {c} boxes of {a} {things} and {b} loose ones. How many is that in all?",
-            "{who} has {b} {things} and buys {c} packs of {a}. How many are there now?",
+            "{who} divides {a} {things} into {c} equal piles. How many are in a pile?",
         ),
     ),
     (
@@ -67,31 +52,23 @@ _FORMS: tuple[tuple[str, Callable[[int, int, int], float], tuple[str, ...]], ...
         lambda a, b, c: a + b - c,
         (
             "{who} has {a} {things}, finds {b} more and loses {c}. How many are there now?",
-            "A shop had {a} {things}, received {b} and sold {c}. How many does it have?",
+            "A shop had {a} {things}, received {b} and lost {c}. How many has it now?",
         ),
     ),
     (
         "program",
         lambda a, b, c: math.gcd(a, b),
         (
-            "What is the largest number that divides both {a} and {b}?",
-            "Find the highest common factor of {a} and {b}.",
-        ),
-    ),
-    (
-        "program",
-        lambda a, b, c: math.lcm(a, b),
-        (
-            "What is the smallest number that both {a} and {b} divide?",
-            "Find the least common multiple of {a} and {b}.",
+            "Find the greatest common divisor of {a} and {b}.",
+            "What is the highest common factor of {a} and {b}?",
         ),
     ),
     (
         "program",
         lambda a, b, c: math.comb(b, c),
         (
-            "In how many ways can {who} pick {c} of {b} different {things}?",
-            "How many teams of {c} can be formed from {b} players?",
+            "{who} has {b} {things}. In how many ways can {c} of them be picked?",
+            "A club has {b} players. In how many ways can a team of {c} be chosen?",
         ),
     ),
 )

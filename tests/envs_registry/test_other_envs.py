@@ -11,18 +11,13 @@ from agentflow_env.envs_registry.world.problems import make_problems
 
 # Worked out from the words alone, with {0}, {1} and {2} as the numbers in their order.
 PLANS = {
-    "loose": "{0} * {1} + {2}",
-    "packs of": "{0} + {1} * {2}",
-    "boxes of|shelves": "{0} * {1} - {2}",
     "finds|received": "{0} + {1} - {2}",
-    "more|both hold": "{0} + {1}",
-    "away": "{0} - {1}",
-    "of its": "{1} - {0}",
-    "fills|a day": "{0} * {1}",
-    "shared|into bags": "{0} / {1}",
-    "largest|highest": "import math; math.gcd({0}, {1})",
-    "smallest|least": "import math; math.lcm({0}, {1})",
-    "ways|teams": "import math; math.comb({1}, {0})",
+    "total": "{0} + {1}",
+    "left": "{0} - {1}",
+    "bags|shelves": "{0} * {1}",
+    "equal": "{0} / {1}",
+    "common": "import math; math.gcd({0}, {1})",
+    "ways": "import math; math.comb({0}, {1})",
 }
 
 
