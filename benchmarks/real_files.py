@@ -49,9 +49,9 @@ def main(
         files = ("--tasks", folder / "test.jsonl", "--corpus", folder / "corpus.jsonl.gz")
         for label, planner in (("repeat", repeat), ("trained", searcher)):
             runs[f"{name}-{label}"] = (name, planner, *files)
-    runs["GSM8K-trained"] = ("Math", reckoner, "--tasks", data / "native/gsm8k-test.jsonl")
     puzzles = ("--tasks", data / "native/game24.csv")
     runs["GameOf24-scripted"] = ("GameOf24", f"{__file__}:brute_force", *puzzles)
+    runs["GSM8K-trained"] = ("Math", reckoner, "--tasks", data / "native/gsm8k-test.jsonl")
     rows = ["| run | n | accuracy (95% interval) | F1 | turns |", "|---|---|---|---|---|"]
     for label, (env, planner, *flags) in runs.items():
         shared = ("--env-id", f"AgentFlow-{env}-v0", "--limit", limit, "--max-turns", 3)

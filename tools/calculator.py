@@ -24,7 +24,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,
 }
-_SPELLINGS = str.maketrans({"×": "*", "÷": "/", "−": "-", "^": "**"})
+_SPELLINGS = str.maketrans({"×": "*", "÷": "/", "−": "-", "^": "**"} | dict.fromkeys("$€£", ""))
 _HELP = "not an arithmetic expression"
 
 
