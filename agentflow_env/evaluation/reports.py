@@ -98,5 +98,5 @@ def plot_turns(path: Path, summaries: Summaries) -> None:
         axis.set(xticks=turns, xlabel="turn budget", ylabel="accuracy, with its 95% interval")
     axis.spines[["top", "right"]].set_visible(False)
     axis.grid(alpha=0.25)
-    axis.legend(frameon=False)
+    figure.legend(frameon=False, loc="outside upper center", ncols=2)
     figure.savefig(path, dpi=130)
