@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from agentflow_env.evaluation.folder import Result, differences
+from agentflow_env.evaluation.folder import SETTINGS, Result, differences
 from agentflow_env.evaluation.stats import paired_interval
 from agentflow_env.evaluation.summary import by_task
 
-_SETTINGS = ("planner", "planner_args", "env_id", "env_kwargs", "repeats", "setup", "training")
+_SETTINGS = (*SETTINGS, "repeats")
 
 
 @dataclass

@@ -20,6 +20,8 @@ from agentflow_env.trajectory import Trajectory
 
 FORMAT_VERSION = 1
 EPISODES = "trajectories.jsonl"
+SETTINGS = ("planner", "planner_args", "env_id", "env_kwargs", "setup", "training")
+"""The keys of a summary that say how it was made."""
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import json
 import re
 
 from agentflow_env.boundary import count
-from agentflow_env.errors import Overflow
 from agentflow_env.memory import Memory
 from agentflow_env.modules import Generator
 from agentflow_env.modules.prompting import Model
@@ -28,12 +27,7 @@ def rule_generator(memory: Memory) -> str:
 def model_generator(model: Model) -> Generator:
     def generate(memory: Memory) -> str:
         parts = {"solution": (), "answer": ()}
-        shown = memory.render(notes=False)
-        try:
-            reply = model.ask("generator", 2_048, parts, question=memory.question, memory=shown)
-        except Overflow:
-            if not memory.is_long:
-                raise
+        if (reply := model.ask_about(memory, "generator", 2_048, parts)) is None:
             return ""
         fields, text = read_fields(reply, *parts), clean(reply)
         marked = ["".join(groups) for groups in re.findall(_MARKED, text)]

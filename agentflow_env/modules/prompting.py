@@ -11,8 +11,9 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from agentflow_env.engines.engine import Engine
 from agentflow_env.engines.request import Messages, Request
-from agentflow_env.errors import Fatal, InputError
+from agentflow_env.errors import Fatal, InputError, Overflow
 from agentflow_env.files import read_text
+from agentflow_env.memory import Memory
 
 OURS = Path(__file__).parent / "prompts"
 VARIABLES = {
@@ -100,3 +101,15 @@ class Model:
             }
         messages = self._prompts.render(prompt, **values)
         return self._engine.ask(Request(messages, max_tokens, schema=schema))
+
+    def ask_about(
+        self, memory: Memory, prompt: str, max_tokens: int, fields: Mapping[str, Sequence[str]]
+    ) -> str | None:
+        """None if the planner's steps made the prompt too long, which is scored."""
+        shown = memory.render(notes=False)
+        try:
+            return self.ask(prompt, max_tokens, fields, question=memory.question, memory=shown)
+        except Overflow:
+            if not memory.is_long:
+                raise
+            return None

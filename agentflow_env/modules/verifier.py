@@ -4,7 +4,6 @@ import re
 from collections import Counter
 
 from agentflow_env.boundary import count
-from agentflow_env.errors import Overflow
 from agentflow_env.memory import Memory, Verdict
 from agentflow_env.modules import Verifier
 from agentflow_env.modules.prompting import Model
@@ -17,12 +16,7 @@ _ROOT = 5  # Stems that start alike count as one word: "directed" covers "direct
 def model_verifier(model: Model) -> Verifier:
     def verify(memory: Memory) -> Verdict:
         parts = {"reason": (), "verdict": ("STOP", "CONTINUE")}
-        shown = memory.render(notes=False)
-        try:
-            reply = model.ask("verifier", 512, parts, question=memory.question, memory=shown)
-        except Overflow:
-            if not memory.is_long:
-                raise
+        if (reply := model.ask_about(memory, "verifier", 512, parts)) is None:
             return Verdict(True, "the memory is too long to check")
         stop = read_verdict(reply, {"stop": True, "continue": False})
         count(unreadable=int(stop is None))

@@ -10,13 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from agentflow_env.errors import InputError
-from agentflow_env.evaluation.folder import EPISODES, FORMAT_VERSION, read_lines, read_results
+from agentflow_env.evaluation.folder import (
+    EPISODES,
+    FORMAT_VERSION,
+    SETTINGS,
+    read_lines,
+    read_results,
+)
 from agentflow_env.evaluation.reports import figures
 from agentflow_env.files import read_json
 
 MAX_EPISODES = 50_000
 MAX_TEXT_CHARS = 20_000
-_SETTINGS = ("planner", "planner_args", "env_id", "env_kwargs", "setup", "training")
 
 
 def make_page(folder: Path) -> str:
@@ -53,7 +58,7 @@ def _gather(folder: Path) -> Any:
         sources |= {result.name: list(map(vars, result.episodes)) for result in results}
     settings = {}
     if results:
-        settings = {k: results[-1].summary[k] for k in _SETTINGS if k in results[-1].summary}
+        settings = {k: results[-1].summary[k] for k in SETTINGS if k in results[-1].summary}
     elif (folder / "config.json").is_file():
         settings = read_json(folder / "config.json", FORMAT_VERSION)
     openings: dict[str, int] = {}
