@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 MAX_ACTION_CHARS = 100_000
@@ -66,20 +67,25 @@ def without_thinking(text: str) -> str:
 
 def find_tool(name: str, tools: Collection[str]) -> str | None:
     """The tool that a name means, whatever its case and punctuation."""
+    if name in tools:
+        return name
     short = _key(name).removesuffix("tool")
     keys = (_key(name), short, _ALIASES.get(short))
-    return name if name in tools else next((t for t in tools if _key(t) in keys), None)
+    return next((t for t in tools if _key(t) in keys), None)
 
 
 def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+@lru_cache(maxsize=256)
 def _field(label: str) -> str:
     return _key(label).removesuffix("name")
 
 
 def _json_fields(text: str) -> dict[str, str]:
+    if "{" not in text:
+        return {}
     try:
         data, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
         if "name" in data and "arguments" in data:

@@ -125,6 +125,8 @@ def seeded_rng(purpose: str) -> np.random.Generator:
 def recorded(request: dict[str, Any], work: Callable[[], Any], deterministic: bool) -> Any:
     """The JSON value that `work` gives, or gave when this request was recorded."""
     boundary, part, own = _current()
+    if not deterministic and not boundary.ledger.keeps_replies:
+        return work()
     text = json.dumps(request, sort_keys=True)
     key, ran = _digest(text), False
 

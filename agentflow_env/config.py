@@ -32,7 +32,9 @@ def with_config(arguments: Sequence[str], command: str, known: Collection[str]) 
                 f"one that is for another command goes in its table, such as [train]."
             )
         flag = "--" + key.replace("_", "-")
-        given = [i for i, arg in enumerate(args) if arg.replace("_", "-").split("=")[0] == flag]
+        off = "--no-" + flag[2:]
+        names = (arg.replace("_", "-").split("=")[0] for arg in args)
+        given = [i for i, name in enumerate(names) if name in (flag, off)]
         if given and isinstance(value, dict):
             # Tables are merged name by name, and the later pair wins.
             args[given[-1] : given[-1] + 1] = [
@@ -43,6 +45,6 @@ def with_config(arguments: Sequence[str], command: str, known: Collection[str]) 
         elif isinstance(value, dict | list):
             items = as_pairs(value) if isinstance(value, dict) else map(str, value)
             args += [] if given else [flag, *items]
-        elif not given and value is not False:
-            args += [flag] if value is True else [f"{flag}={value}"]
+        elif not given:
+            args.append((flag if value else off) if isinstance(value, bool) else f"{flag}={value}")
     return args + rest

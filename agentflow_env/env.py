@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 from numbers import Real
 from typing import Any
 
@@ -187,7 +186,7 @@ class AgentFlowEnv(gym.Env[str, str]):
             "stop": stop,
             "kind": self._task.kind,
             "gold": list(self._task.answers),
-            "memory": [asdict(step) for step in self._memory.steps],
+            "memory": [step.as_dict() for step in self._memory.steps],
             "analysis": self._memory.analysis,
             # A list, since a vector env would turn a dict's values into arrays.
             "usage": [{"part": part, **used} for part, used in self._boundary.usage.items()],

@@ -5,7 +5,9 @@ oneDNN, which PyTorch also ships, can keep them packed.
 """
 
 import platform
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -15,24 +17,81 @@ MAX_PARAMETERS = 10**9
 """Packed weights are a second copy, so larger models are left alone."""
 
 
-def pack_frozen_layers(model: torch.nn.Module) -> None:
-    """Call this last: the packed copies do not follow later changes to the frozen weights."""
+def pack_frozen_layers(model: torch.nn.Module, copy: bool = True) -> None:
+    """Call this last: the packed copies do not follow later changes to the frozen weights.
+
+    A copy pays off in passes of a few tokens. Without one, oneDNN reads the weights as they are.
+    """
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return
     if not torch.backends.mkldnn.is_available():
         return
     if sum(p.numel() for p in model.parameters()) > MAX_PARAMETERS:
         return
-    for layer in model.modules():
+    for name, layer in model.named_modules():
         if type(layer) is torch.nn.Linear and all(
             p.is_cpu and p.dtype == torch.float32 and not p.requires_grad
             for p in layer.parameters()
         ):
-            packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 64)
-            layer.forward = partial(_forward, packed, layer.weight, layer.bias)  # type: ignore[method-assign]
+            weight = layer.weight.detach()
+            # Under an adapter, short passes use `Merged` instead.
+            packed = _pack(weight) if copy and not name.endswith("base_layer") else weight
+            vars(layer)["forward"] = partial(_forward, packed, weight, layer.bias)
+
+
+class Merged:
+    """Packed copies of a model's LoRA layers, with the adapter as it is at their first use."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        self._model = model
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """For passes without gradients."""
+        for layer, forward in self._forwards.items():
+            vars(layer)["forward"] = forward
+        try:
+            yield
+        finally:
+            for layer in self._forwards:
+                del vars(layer)["forward"]
+
+    @cached_property
+    def _forwards(self) -> dict[Any, Callable[[Tensor], Tensor]]:
+        found: dict[Any, Callable[[Tensor], Tensor]] = {}
+        layer: Any
+        for layer in self._model.modules():
+            base: Any = getattr(layer, "base_layer", None)
+            if base is not None and "forward" in vars(base) and not layer.lora_variant:
+                weight = base.weight + layer.get_delta_weight("default").detach()
+                found[layer] = partial(_product, _pack(weight), base.bias)
+        return found
+
+
+def _pack(weight: Tensor) -> Tensor:
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, 64)
+    return packed
+
+
+def _product(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return product
 
 
 def _forward(packed: Tensor, weight: Tensor, bias: Tensor | None, x: Tensor) -> Any:
-    if x.requires_grad or not x.numel():  # The packed product has no gradient.
+    if not x.numel():
         return torch.nn.functional.linear(x, weight, bias)
-    return torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")
+    return _Frozen.apply(x, packed, weight, bias) if x.requires_grad else _product(packed, bias, x)
+
+
+class _Frozen(torch.autograd.Function):
+    """oneDNN's product has no gradient of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, packed: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.weight = weight
+        return _product(packed, bias, x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return gradient @ ctx.weight, None, None, None

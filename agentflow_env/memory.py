@@ -1,13 +1,15 @@
 """The evolving memory of one episode, and its rendering for the planner."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from agentflow_env.action import Action
 
 FIELD_CHARS = 1_000
 STEPS_CHARS = 6_000
+LONGEST_NOTES = STEPS_CHARS + 2 * FIELD_CHARS
+"""About the most that is rendered beside the question: steps, analysis and verdict."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class Step:
         """Whether the tool ran and returned something."""
         return self.fault is None and bool(self.result.strip())
 
+    def as_dict(self) -> dict[str, Any]:
+        """What `dataclasses.asdict` gives, in a tenth of the time."""
+        action, verdict = (part and dict(vars(part)) for part in (self.action, self.verdict))
+        return vars(self) | {"action": action, "verdict": verdict}
+
 
 @dataclass(frozen=True)
 class Memory:
@@ -57,11 +64,12 @@ class Memory:
         return cls(info["question"], tuple(steps), info["analysis"])
 
     def with_step(self, step: Step) -> "Memory":
-        return replace(self, steps=(*self.steps, step))
+        return Memory(self.question, (*self.steps, step), self.analysis)
 
     def with_verdict(self, verdict: Verdict) -> "Memory":
         """The same memory, with the verifier's decision on its latest step."""
-        return replace(self, steps=(*self.steps[:-1], replace(self.steps[-1], verdict=verdict)))
+        last = Step(**vars(self.steps[-1]) | {"verdict": verdict})
+        return Memory(self.question, (*self.steps[:-1], last), self.analysis)
 
     @property
     def is_long(self) -> bool:

@@ -19,6 +19,8 @@ def choose_device(name: str) -> torch.device:
             device = torch.zeros(1, device=name).device
         except (RuntimeError, AssertionError, ImportError) as error:
             raise InputError(f"No device {name!r} ({first_line(error):.80}): try cpu.") from None
+    if device.type == "cuda" and device.index is None:  # Else each thread has its own idea of it.
+        device = torch.device("cuda", torch.cuda.current_device())
     if device.type == "cpu":
         # Else the whole KV cache is copied once for each query head, at every token.
         os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
@@ -26,7 +28,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def quickest_dtype(device: torch.device) -> torch.dtype:
-    fast = device.type == "cuda" and torch.cuda.is_bf16_supported()
+    fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if fast else torch.float32
 
 

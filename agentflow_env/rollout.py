@@ -1,14 +1,13 @@
 """Playing episodes of any text env through the Gymnasium vector API."""
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.wrappers.vector import DictInfoToList
 
 from agentflow_env.errors import InputError, Outage, first_line
 from agentflow_env.trajectory import Trajectory
@@ -17,6 +16,8 @@ from agentflow_env.vector import ThreadedVectorEnv
 Envs = VectorEnv[Any, Any, Any]
 Act = Callable[[Sequence[Trajectory]], Sequence[str | Outage]]
 """Gives each running episode an action for its latest observation, or the planner's outage."""
+
+_Step = tuple[int, Any, float, bool, dict[str, Any]]
 
 MAX_TURNS = 1_000
 
@@ -51,40 +52,77 @@ def make_envs(env_id: str, count: int, **kwargs: Any) -> Envs:
     return ThreadedVectorEnv(envs, AutoresetMode.DISABLED, threaded=False)
 
 
-def play(envs: Envs, act: Act, episodes: Sequence[Trajectory]) -> None:
-    """Fill in new trajectories, at most one for each env, by playing them in lock-step."""
-    envs = DictInfoToList(envs)
+def play(envs: Envs, act: Act, episodes: Sequence[Trajectory], lock_step: bool = True) -> None:
+    """Fill in new trajectories, at most one for each env.
+
+    Without `lock_step`, an episode takes its next turn as soon as its own step is done.
+    """
+    if not episodes:
+        return
     idle = [None] * (envs.num_envs - len(episodes))
     options: dict[str, Any] = {"reset_mask": np.arange(envs.num_envs) < len(episodes)}
     if episodes[0].task is not None:
         options["task"] = [episode.task for episode in episodes] + idle
     seeds: Any = [episode.seed for episode in episodes] + idle
-    infos: Any
     observations, infos = envs.reset(seed=seeds, options=options)
-    running = dict(enumerate(episodes))
-    for i, episode in running.items():
-        episode.info.update(infos[i])
-    for _ in range(MAX_TURNS):
-        for i, episode in running.items():
-            if not isinstance(observations[i], str):
-                raise InputError("This env's observations are not text: choose a text env.")
-            episode.observations.append(observations[i])
-        actions = {}
-        for i, action in zip(list(running), act(list(running.values())), strict=True):
-            if isinstance(action, Outage):
-                running.pop(i).info.update(outage=str(action), stop="outage")
+    for i, episode in enumerate(episodes):
+        episode.info.update(_one_info(infos, i))
+    running, ready = set(range(len(episodes))), dict(enumerate(observations[: len(episodes)]))
+    while running:
+        actions = _ask(act, episodes, ready) if ready else {}
+        running -= ready.keys() - actions.keys()
+        ready = {}
+        steps = (_step_together if lock_step else _step_freely)(envs, actions) if running else ()
+        for i, observation, reward, ended, info in steps:
+            episodes[i].reward += float(reward)
+            if ended:
+                episodes[i].info.update(info)
+                running.remove(i)
             else:
-                actions[i] = action
-        if not running:
-            return
-        observations, rewards, terminated, truncated, infos = envs.step(
-            [actions.get(i, "") for i in range(envs.num_envs)]
-        )
-        for i, action in actions.items():
-            running[i].actions.append(action)
-            running[i].reward += float(rewards[i])
-            if terminated[i] or truncated[i]:
-                running.pop(i).info.update(infos[i])
-        if not running:
-            return
-    raise InputError(f"An episode passed {MAX_TURNS} turns: register the env with a step limit.")
+                ready[i] = observation
+
+
+def _ask(act: Act, episodes: Sequence[Trajectory], ready: Mapping[int, object]) -> dict[int, str]:
+    """The actions for these observations. An episode whose planner is out gets none, and ends."""
+    for i, observation in ready.items():
+        if not isinstance(observation, str):
+            raise InputError("This env's observations are not text: choose a text env.")
+        if len(episodes[i].actions) == MAX_TURNS:
+            raise InputError(
+                f"An episode passed {MAX_TURNS} turns: register the env with a step limit."
+            )
+        episodes[i].observations.append(observation)
+    actions = {}
+    for i, action in zip(ready, act([episodes[i] for i in ready]), strict=True):
+        if isinstance(action, Outage):
+            episodes[i].info.update(outage=str(action), stop="outage")
+        else:
+            episodes[i].actions.append(action)
+            actions[i] = action
+    return actions
+
+
+def _step_together(envs: Envs, actions: Mapping[int, str]) -> Iterator[_Step]:
+    found = envs.step([actions.get(i, "") for i in range(envs.num_envs)])
+    return ((i, *_one_step(found, i)) for i in actions)
+
+
+def _step_freely(envs: Any, actions: Mapping[int, str]) -> Iterator[_Step]:
+    envs.send(list(actions.values()), list(actions))
+    found = envs.recv()
+    ids = found[4].pop("env_id").tolist()
+    return ((i, *_one_step(found, place)) for place, i in enumerate(ids))
+
+
+def _one_step(found: Sequence[Any], i: int) -> tuple[Any, float, bool, dict[str, Any]]:
+    observations, rewards, terminated, truncated, infos = found
+    return observations[i], rewards[i], terminated[i] or truncated[i], _one_info(infos, i)
+
+
+def _one_info(infos: Mapping[str, Any], i: int) -> dict[str, Any]:
+    """One env's part of a vector env's `info`, in which `_key` says which envs have a `key`."""
+    return {
+        key: _one_info(values, i) if isinstance(values, dict) else values[i]
+        for key, values in infos.items()
+        if f"_{key}" in infos and infos[f"_{key}"][i]
+    }

@@ -1,7 +1,7 @@
 """A vector env that steps its episodes on threads."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import gymnasium as gym
@@ -22,6 +22,9 @@ class ThreadedVectorEnv(VectorEnv[Any, Any, Any]):
     `reset(options={"task": 3})` makes all of them one group on task 3; a list gives each its
     own task. With `autoreset_mode="Disabled"` an env whose episode has ended ignores its
     actions until it is reset, and so does one that `options["reset_mask"]` never started.
+
+    `send` and `recv`, as in EnvPool, step without a barrier: no episode waits for another. They
+    use threads even where `threaded` is off.
     """
 
     def __init__(
@@ -42,7 +45,8 @@ class ThreadedVectorEnv(VectorEnv[Any, Any, Any]):
         self.single_action_space = envs[0].action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._pool = ThreadPoolExecutor(self.num_envs, "env") if threaded else None
+        self._pool, self._threaded = ThreadPoolExecutor(self.num_envs, "env"), threaded
+        self._sent: dict[int, Future[Transition]] = {}
         self._before_reset = before_reset
         self._observations = [""] * self.num_envs
         self._ended = [self._mode is AutoresetMode.DISABLED] * self.num_envs
@@ -63,6 +67,7 @@ class ThreadedVectorEnv(VectorEnv[Any, Any, Any]):
             own = shared if tasks[i] is None else {**shared, "task": tasks[i]}
             return self._restart(i, seed=seeds[i], options=own or None)
 
+        wait([self._sent.pop(i) for i in [*self._sent] if mask[i]])  # Nobody will read these.
         self._before_reset()
         observations, *_, infos = self._run(reset_one)
         return observations, infos
@@ -70,27 +75,50 @@ class ThreadedVectorEnv(VectorEnv[Any, Any, Any]):
     def step(self, actions: Sequence[str]) -> tuple[tuple[str, ...], Any, Any, Any, Info]:
         if isinstance(actions, str) or len(actions) != self.num_envs:
             raise InputError(f"step takes a list of {self.num_envs} actions, one for each env.")
+        if self._sent:
+            raise InputError("Some envs are still stepping: call recv() until all have answered.")
+        return self._run(lambda i: self._step(i, actions[i]))
 
-        def step_one(i: int) -> Transition:
-            if not self._ended[i]:
-                transition = self.envs[i].step(actions[i])
-                self._ended[i] = transition[2] or transition[3]
-                return transition
-            if self._mode is AutoresetMode.NEXT_STEP:
-                return self._restart(i)
-            return self._observations[i], 0.0, False, False, {}
+    def send(self, actions: Sequence[str], env_id: Sequence[int] | None = None) -> None:
+        """Start a step in each of these envs, or in all, and return at once."""
+        ids = list(range(self.num_envs)) if env_id is None else [int(i) for i in env_id]
+        if isinstance(actions, str) or len(actions) != len(ids):
+            raise InputError(f"send takes a list of {len(ids)} actions, one for each env_id.")
+        free = {i for i in ids if 0 <= i < self.num_envs and i not in self._sent}
+        if len(free) < len(ids):
+            raise InputError(f"Name each env once, and only if it is not stepping: not {ids}.")
+        for i, action in zip(ids, actions, strict=True):
+            self._sent[i] = self._pool.submit(self._step, i, action)
 
-        return self._run(step_one)
+    def recv(self) -> tuple[tuple[str, ...], Any, Any, Any, Info]:
+        """Wait for one step, and return all that are done. `info["env_id"]` says whose they are."""
+        if not self._sent:
+            raise InputError("No env is stepping: call send() first.")
+        done, _ = wait(self._sent.values(), return_when=FIRST_COMPLETED)
+        ids = sorted(i for i, step in self._sent.items() if step in done)
+        for i in ids:
+            if self._sent[i].exception():
+                self._sent.pop(i).result()  # The others' steps stay for the next call.
+        found = self._stack([self._sent.pop(i).result() for i in ids])
+        return *found[:4], _first(found[4], len(ids)) | {"env_id": np.array(ids)}
 
     def close_extras(self, **kwargs: Any) -> None:
-        if self._pool:
-            self._pool.shutdown(wait=False, cancel_futures=True)
+        self._pool.shutdown(wait=False, cancel_futures=True)
         for env in self.envs:
             env.close()
 
+    def _step(self, i: int, action: str) -> Transition:
+        if not self._ended[i]:
+            transition = self.envs[i].step(action)
+            self._observations[i], self._ended[i] = transition[0], transition[2] or transition[3]
+            return transition
+        if self._mode is AutoresetMode.NEXT_STEP:
+            return self._restart(i)
+        return self._observations[i], 0.0, False, False, {}
+
     def _restart(self, i: int, **kwargs: Any) -> Transition:
         observation, info = self.envs[i].reset(**kwargs)
-        self._ended[i] = False
+        self._observations[i], self._ended[i] = observation, False
         return observation, 0.0, False, False, info
 
     def _spread(self, name: str, value: Any) -> list[Any]:
@@ -103,9 +131,12 @@ class ThreadedVectorEnv(VectorEnv[Any, Any, Any]):
         self, work: Callable[[int], Transition]
     ) -> tuple[tuple[str, ...], Any, Any, Any, Info]:
         count = self.num_envs
-        results = together(self._pool, work, count) if self._pool else map(work, range(count))
+        return self._stack(
+            together(self._pool, work, count) if self._threaded else [*map(work, range(count))]
+        )
+
+    def _stack(self, results: Sequence[Transition]) -> tuple[tuple[str, ...], Any, Any, Any, Info]:
         observations, rewards, terminated, truncated, each = zip(*results, strict=True)
-        self._observations = list(observations)
         infos: Info = {}
         for i, info in enumerate(each):
             infos = self._add_info(infos, info, i)
@@ -116,3 +147,7 @@ class ThreadedVectorEnv(VectorEnv[Any, Any, Any]):
             np.array(truncated, dtype=bool),
             infos,
         )
+
+
+def _first(infos: Info, count: int) -> Info:
+    return {k: _first(v, count) if isinstance(v, dict) else v[:count] for k, v in infos.items()}

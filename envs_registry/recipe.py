@@ -17,6 +17,7 @@ from agentflow_env.envs_registry.judges import JUDGES, judge_name
 from agentflow_env.envs_registry.settings import EnvSettings, read_settings
 from agentflow_env.envs_registry.toolbox import Toolbox
 from agentflow_env.errors import InputError
+from agentflow_env.memory import LONGEST_NOTES
 from agentflow_env.modules import Verifier
 from agentflow_env.modules.executor import describe
 from agentflow_env.modules.verifier import rule_verifier
@@ -39,6 +40,8 @@ class Recipe:
     verifier: Verifier = rule_verifier
     judge: str = "strict"
     turns: int = 3
+    answer_turns: int = 0
+    """Turns beyond those for tools, where the policy gives the answer itself."""
     select: Callable[[list[Task]], list[Task]] = list
     """Which of a user's tasks the env can ask."""
     examples: Sequence[Mapping[str, Any]] = ()
@@ -111,6 +114,7 @@ class Recipe:
         if settings.question is not None:
             modules["judge"] = lambda task, answer: 0.0
         turns = max(self.turns, options.get("hops", 0)) * (3 if settings.failure_rate else 1)
+        turns += self.answer_turns
         examples = settings.examples
         if examples is None:
             ours = LONG_EXAMPLES if "long_instructions" in modules else self.examples
@@ -132,7 +136,12 @@ class Recipe:
             "tasks": fingerprint(text for task in tasks for text in (task.question, *task.answers)),
         }
         return {
-            "metadata": {"splits": SPLITS, "setup": setup, "kinds": [task.kind for task in tasks]},
+            "metadata": {
+                "splits": SPLITS,
+                "setup": setup,
+                "kinds": [task.kind for task in tasks],
+                "longest_memory": max(len(task.question) for task in tasks) + LONGEST_NOTES,
+            },
             "tasks": tasks,
             "tools": tools,
             "max_turns": turns if settings.max_turns is None else settings.max_turns,

@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
+from agentflow_env.calls.batching import briefly
 from agentflow_env.calls.deadline import waiting
 from agentflow_env.errors import Fatal, first_line
 
@@ -16,10 +16,8 @@ _lock = threading.Lock()
 
 def one_at_a_time(work: Callable[..., T], *args: Any) -> T:
     """Unbatched, so that no result depends on which other calls happened to be running."""
-    # On a thread that ends at once. OpenMP keeps a team for each living thread that has used
-    # torch, and with more of them than cores it slows every later operation in the process.
-    with waiting(), _lock, ThreadPoolExecutor(1) as pool:
-        return pool.submit(work, *args).result()
+    with waiting(), _lock:
+        return briefly(work, *args)
 
 
 @cache
@@ -37,5 +35,5 @@ def load_encoder(name: str, auto_class: str) -> tuple[Any, Any]:
             f"Cannot load {name} for `search` ({first_line(error)}). Check the name; "
             "its first use needs a connection to huggingface.co."
         ) from error
-    pack_frozen_layers(model.eval().requires_grad_(False))
+    pack_frozen_layers(model.eval().requires_grad_(False), copy=False)
     return tokenizer, model

@@ -7,7 +7,7 @@ with that its rounding, is the same in every run.
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -109,7 +109,20 @@ def batched(run_batch: RunBatch, request: Any) -> Any:
     """The result of one request, run with those of the other episodes if there are any."""
     if shared := _round.get():
         return shared.submit(run_batch, request)
-    [outcome] = run_batch([request])
+    if threading.current_thread() is threading.main_thread():
+        [outcome] = run_batch([request])
+    else:
+        outcome = briefly(run_batch, [request])[0]
     if isinstance(outcome, BaseException):
         raise outcome
     return outcome
+
+
+def briefly(work: Callable[..., T], *args: Any) -> T:
+    """Run torch on a thread that ends at once.
+
+    OpenMP keeps a team for each living thread that has used torch, and with more of them than
+    cores it slows every later operation in the process.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work, *args).result()

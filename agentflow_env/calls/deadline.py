@@ -1,18 +1,21 @@
 """Time limits on functions in our own process, which can be abandoned but not killed."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 from agentflow_env.errors import Fatal
 
 T = TypeVar("T")
 
 MAX_ABANDONED = 64
+IDLE_SECONDS = 0.2
+"""Short, since OpenMP keeps a team of threads for each living thread that has used torch."""
 
 _abandoned: set[threading.Thread] = set()
 
@@ -35,31 +38,77 @@ class _Clock:
 _clock: ContextVar[_Clock | None] = ContextVar("clock", default=None)
 
 
+class _Worker(threading.Thread):
+    """Runs calls that follow each other closely. Starting a thread costs more than a quick tool."""
+
+    def __init__(self) -> None:
+        super().__init__(name="tool", daemon=True)
+        self.jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self.start()
+
+    def run(self) -> None:
+        while self._serve():
+            pass
+
+    def _serve(self) -> bool:
+        try:
+            job = self.jobs.get(timeout=IDLE_SECONDS)
+        except Empty:
+            with suppress(ValueError):  # Unless a caller has just taken it.
+                _idle.remove(self)
+                return False
+            return True
+        if job:
+            job()
+        return job is not None
+
+
+_idle: list[_Worker] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
 def run_within(seconds: float, work: Callable[[], T]) -> T:
-    """Run `work` on a thread of its own, and give up on it after `seconds` of its own time."""
-    _abandoned.difference_update([thread for thread in list(_abandoned) if not thread.is_alive()])
+    """Run `work` on another thread, and give up on it after `seconds` of its own time."""
+    if _abandoned:
+        _abandoned.difference_update([t for t in list(_abandoned) if not t.is_alive()])
     if len(_abandoned) >= MAX_ABANDONED:
         raise Fatal(
             f"{MAX_ABANDONED} tool calls have passed their time limit and still run: "
             "mend the tool that hangs, or raise --tool-timeout."
         )
-    clock = _Clock(seconds)
-    outcome: Future[T] = Future()
+    clock, context = _Clock(seconds), copy_context()
+    context.run(_clock.set, clock)
+    outcomes: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
 
     def run() -> None:
-        _clock.set(clock)
         try:
-            outcome.set_result(work())
+            outcomes.put((context.run(work), None))
         except BaseException as error:
-            outcome.set_exception(error)
+            outcomes.put((None, error))
 
-    thread = threading.Thread(target=copy_context().run, args=[run], name="tool", daemon=True)
-    thread.start()
-    while (left := clock.left()) > 0:
-        thread.join(max(left, 0.01))
-        if outcome.done():
-            return outcome.result()
-    _abandoned.add(thread)
+    try:
+        worker = _idle.pop()
+    except IndexError:
+        worker = _Worker()
+    worker.jobs.put(run)
+    left = seconds
+    while left > 0:
+        try:
+            value, error = outcomes.get(timeout=max(left, 0.01))
+        except Empty:
+            left = clock.left()
+            continue
+        except BaseException:
+            worker.jobs.put(None)
+            raise
+        _idle.append(worker)
+        if error is not None:
+            raise error
+        result: T = value
+        return result
+    worker.jobs.put(None)
+    _abandoned.add(worker)
     late = TimeoutError(f"no result within {seconds:g} seconds")
     for farewell in list(clock.farewells):
         farewell(late)

@@ -36,6 +36,10 @@ class Ledger:
         self._recent: OrderedDict[str, Entry] = OrderedDict()
         self._running: dict[str, list[Ticket]] = {}
 
+    @property
+    def keeps_replies(self) -> bool:
+        return self._recording is not None
+
     def forget(self) -> None:
         """Start a batch afresh, so that a resumed run makes the same calls as an unbroken one."""
         with self._lock:

@@ -55,5 +55,5 @@ class Budget:
             raise Fatal(f"The budget of {self.cost:g} is spent. A resumed run gets a new --budget.")
         if self.tokens and self._meter.total("input_tokens", "output_tokens") >= self.tokens:
             raise Fatal(
-                f"The budget of {self.tokens:,} tokens is spent. A resumed run gets a new one."
+                f"The budget of {self.tokens:,.0f} tokens is spent. A resumed run gets a new one."
             )

@@ -14,8 +14,8 @@ from agentflow_env.envs_registry.settings import EnvSettings
 from agentflow_env.errors import Fatal, InputError, Outage
 from agentflow_env.evaluation.playing import DEFAULT_ENV, Planner
 from agentflow_env.flags import EnvFlags, read_pairs
-from agentflow_env.learners.checkpoints import best_checkpoint, is_run
-from agentflow_env.learners.folder import read_config
+from agentflow_env.learners.keeping.checkpoints import best_checkpoint, is_run
+from agentflow_env.learners.keeping.folder import read_config
 from agentflow_env.names import load_callable
 from agentflow_env.rollout import is_ours
 from agentflow_env.terminal import console, plain

@@ -52,6 +52,17 @@ def read_lines(path: Path) -> Iterator[dict[str, Any]]:
             yield row
 
 
+def read_episodes(path: Path) -> list[Trajectory]:
+    """Those of a run's or an evaluation's folder, or of such a file."""
+    file = path / EPISODES if path.is_dir() else path
+    if not file.is_file():
+        raise InputError(f"There is no {file}: name the folder of a run or an evaluation.")
+    try:
+        return [Trajectory(**row) for row in read_lines(file)]
+    except TypeError:
+        raise InputError(f"{file} holds no episodes: name a {EPISODES}.") from None
+
+
 def _as_lines(episodes: Sequence[Trajectory]) -> str:
     return "".join(to_json(episode.to_json()) + "\n" for episode in episodes)
 
@@ -151,7 +162,7 @@ def read_results(folder: Path) -> list[Result]:
         Result(
             "" if part == folder else part.name,
             read_json(part / "summary.json", FORMAT_VERSION),
-            [Trajectory(**row) for row in read_lines(part / EPISODES)],
+            read_episodes(part),
         )
         for part in [
             folder,

@@ -3,6 +3,7 @@
 import inspect
 import json
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from agentflow_env.action import Action
 from agentflow_env.boundary import count, resolve
@@ -10,6 +11,8 @@ from agentflow_env.memory import Memory, fit
 from agentflow_env.modules import Executor, Tool
 from agentflow_env.modules.prompting import Model
 from agentflow_env.modules.replies import clean, read_fields, unfence
+
+_parameters: WeakKeyDictionary[Tool, list[inspect.Parameter] | None] = WeakKeyDictionary()
 
 
 def rule_executor(action: Action, tool: Tool, memory: Memory) -> tuple[str, str]:
@@ -60,6 +63,16 @@ def _run(tool: Tool, command: str) -> tuple[str, str]:
 
 def _typed_parameters(tool: Tool) -> list[inspect.Parameter] | None:
     """None for a tool that takes one string."""
+    # Reading a signature takes longer than all the rest of a step.
+    own = inspect.unwrap(tool, stop=lambda f: hasattr(f, "__signature__") or inspect.ismethod(f))
+    if not inspect.isfunction(own):
+        return _read_parameters(own)
+    if own not in _parameters:
+        _parameters[own] = _read_parameters(own)
+    return _parameters[own]
+
+
+def _read_parameters(tool: Tool) -> list[inspect.Parameter] | None:
     try:
         found = inspect.signature(tool, eval_str=True).parameters.values()
     except (ValueError, NameError):

@@ -1,5 +1,6 @@
 """Time limits, shared calls, recordings and budgets."""
 
+import functools
 import itertools
 import sqlite3
 import subprocess
@@ -192,3 +193,12 @@ def test_e3_episodes_that_share_a_hung_call_are_given_up_with_it():
         assert play("aaa", tools=[tool], tool_timeout=0.3) == ["no result within 0.3 seconds"] * 3
     finally:
         release.set()
+
+
+def test_a_decorated_method_is_a_tool_of_one_string():
+    class Table:
+        @functools.cache  # noqa: B019
+        def look_up(self, key):
+            return key.upper()
+
+    assert play(["x"], tools={"tool": Table().look_up}) == ["X"]

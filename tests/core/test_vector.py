@@ -4,7 +4,9 @@ from contextlib import closing
 import gymnasium as gym
 import pytest
 
-from agentflow_env import Outage, evaluate
+from agentflow_env import InputError, Outage, evaluate
+from agentflow_env.rollout import play
+from agentflow_env.trajectory import Trajectory
 from agentflow_env.vector import ThreadedVectorEnv
 
 ID = "AgentFlow-Search-v0"
@@ -71,3 +73,51 @@ def test_evaluation_counts_outages_among_all_tasks():
     assert result["ci95"] == pytest.approx([0.598, 0.858], abs=1e-3)
     with pytest.raises(Outage, match=r"Every episode.*down"):
         evaluate(lambda observation: GOOD, tasks=TASKS[:10], judge=judge)
+
+
+def test_send_and_recv_let_quick_envs_go_on_while_one_waits():
+    release = threading.Event()
+
+    def tool(text):
+        return (text == "wait" and release.wait(30)) or "4"
+
+    with make(tools=[tool], verifier=lambda memory: False, autoreset_mode="Disabled") as envs:
+        envs.reset(options={"task": 3})
+        envs.send(["Tool: tool\nSub-goal: wait", "bad"], [2, 0])
+        for turns_left in (2, 1):
+            observations, rewards, *_, info = envs.recv()
+            assert (list(info["env_id"]), list(rewards)) == ([0], [0])
+            assert observations[0].endswith(f"Turns left: {turns_left}")
+            envs.send(["Tool: tool\nSub-goal: go"], info["env_id"])
+        _, rewards, terminated, _, info = envs.recv()
+        assert (list(rewards), list(terminated), list(info["answer"])) == ([1], [True], ["4"])
+        for wrong, message in [([2], "not stepping"), ([3], "not stepping"), ([0, 1], "2 actions")]:
+            with pytest.raises(InputError, match=message):
+                envs.send(["again"], wrong)
+        with pytest.raises(InputError, match="still stepping"):
+            envs.step([""] * 3)
+        envs.reset(options={"reset_mask": [True, False, False]})  # Env 2's step is not lost.
+        release.set()
+        assert list(envs.recv()[4]["env_id"]) == [2]
+        with pytest.raises(InputError, match="call send"):
+            envs.recv()
+
+
+def test_without_lock_step_a_slow_tool_holds_up_its_own_episode_only():
+    others_done = threading.Event()
+    episodes = [Trajectory(task, 0) for task in range(3)]
+
+    def tool(text):
+        return others_done.wait(30) if text == "0" else text
+
+    def act(running):
+        if all(len(e.observations) == 3 for e in episodes[1:]):
+            others_done.set()
+        return [f"Tool: tool\nSub-goal: {episode.task}" for episode in running]
+
+    with make(tools=[tool], verifier=lambda memory: False, autoreset_mode="Disabled") as envs:
+        play(envs, act, episodes, lock_step=False)
+        again = [Trajectory(task, 0) for task in range(3)]
+        play(envs, act, again)
+    assert [step["result"] for step in episodes[0].info["memory"]] == ["True"] * 3
+    assert episodes == again
