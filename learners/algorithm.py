@@ -2,62 +2,73 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import accumulate, chain
+from statistics import fmean, stdev
 
+import torch
 from torch import Tensor
 
-from agentflow_env.learners.scoring import Row
+from agentflow_env.learners.batch import Group, Tokens, differ, episodes_of, rows_of
+from agentflow_env.learners.collect import Collector
 from agentflow_env.learners.settings import Settings
-from agentflow_env.trajectory import Trajectory
 
-
-@dataclass
-class Episode:
-    """A trajectory, with a row of tokens for each of its turns."""
-
-    trajectory: Trajectory
-    rows: list[Row]
-
-    @property
-    def reward(self) -> float:
-        return self.trajectory.reward
-
-
-Group = Sequence[Episode]
-"""The scored episodes of one task. Outages are never among them."""
-
-
-@dataclass
-class Tokens:
-    """The action tokens of some whole turns, end to end. Only `logprobs` has a gradient."""
-
-    logprobs: Tensor
-    old: Tensor
-    """Log-probabilities under the policy that sampled the batch."""
-    reference: Tensor | None
-    """Log-probabilities under the policy that the run started from, if the algorithm asks."""
-    advantages: Tensor
+ByTurn = list[list[float]]
+"""For each episode of the batch, in order, a figure for each of its turns."""
 
 
 class Algorithm(Settings, ABC):
-    """Subclass this as a dataclass: its fields become flags beside the shared ones."""
+    """Subclass this as a dataclass: its fields become flags beside the shared ones.
 
-    @abstractmethod
+    Outages are left out of the groups that `advantages`, `weights` and `keep` are given.
+    """
+
+    def collect(self, collector: Collector, step: int) -> Sequence[Group]:
+        """The step's batch."""
+        return collector.play(step)
+
+    def make_head(self, width: int) -> torch.nn.Module | None:
+        """Extra weights, which turn the hidden state of a prompt's last token into one value."""
+        return None
+
     def needs_reference(self, step: int) -> bool:
-        """Whether `loss` reads `Tokens.reference` in this step."""
+        """Whether the reference's log-probabilities are read in this step."""
+        return False
 
-    @abstractmethod
-    def advantages(self, group: Group) -> list[list[float]]:
-        """For each episode, the advantage of each of its turns."""
-
-    @abstractmethod
-    def weights(self, batch: Sequence[Episode]) -> list[list[float]]:
-        """For each episode and turn, the weight of one token's loss in the whole batch's."""
-
-    @abstractmethod
     def keep(self, group: Group) -> bool:
-        """Whether the group is worth a pass. It has counted in `weights` either way."""
+        """Whether the group is worth a pass. It counts in `weights` either way."""
+        return True
+
+    @abstractmethod
+    def advantages(self, groups: Sequence[Group]) -> ByTurn:
+        """The advantage of each turn."""
+
+    @abstractmethod
+    def weights(self, groups: Sequence[Group]) -> ByTurn:
+        """For each turn, the weight of one token's loss in the whole batch's."""
 
     @abstractmethod
     def loss(self, tokens: Tokens) -> tuple[Tensor, dict[str, Tensor]]:
         """Each token's loss, and any other figures of each token whose means should be logged."""
+
+
+def standardised(values: Sequence[float]) -> list[float]:
+    """(x - mean) / sample standard deviation, or zeros if the values are equal."""
+    if not differ(values):
+        return [0.0] * len(values)
+    mean, std = fmean(values), stdev(values)
+    return [(value - mean) / std for value in values]
+
+
+def whitened(groups: Sequence[Group], values: ByTurn) -> ByTurn:
+    """The turns' values, standardised over all the batch's tokens."""
+    lengths = [len(row) for row in rows_of(groups)]
+    turns = zip(chain.from_iterable(values), lengths, strict=True)
+    tokens = standardised([value for value, length in turns for _ in range(length)])
+    ends = accumulate(lengths)
+    return [[tokens[next(ends) - 1] for _ in episode] for episode in values]
+
+
+def over_tokens(groups: Sequence[Group], counted: Sequence[Group]) -> ByTurn:
+    """The weights of a mean over the tokens of the `counted` groups."""
+    weight = 1 / max(1, sum(map(len, rows_of(counted))))
+    return [[weight] * len(episode.rows) for episode in episodes_of(groups)]

@@ -1,64 +1,109 @@
 """Collecting a batch: groups of episodes, played by the present policy."""
 
+import math
 import random
+import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from concurrent.futures import Future, wait
+from functools import lru_cache, partial
 
 from agentflow_env.errors import InputError
 from agentflow_env.evaluation.summary import require_a_score
-from agentflow_env.learners.algorithm import Episode
+from agentflow_env.learners import ranks
+from agentflow_env.learners.batch import Episode, Group, Row, episodes_of
 from agentflow_env.learners.metrics import Clock
 from agentflow_env.learners.planner import ModelPlanner
-from agentflow_env.learners.scoring import Row
 from agentflow_env.learners.seeds import derive
 from agentflow_env.learners.settings import Settings
 from agentflow_env.rollout import Envs, play
 from agentflow_env.trajectory import Trajectory
 
 
-def collect(
-    envs: Envs, planner: ModelPlanner, settings: Settings, step: int, clock: Clock
-) -> list[list[Episode]]:
-    """`settings.groups` tasks, each played `settings.group_size` times. Outages are included."""
-    groups = [_start_group(envs, settings, step, group) for group in range(settings.groups)]
-    places = {id(e.trajectory): (e, i) for group in groups for i, e in enumerate(group)}
+class Collector:
+    """Each rank plays its share of the groups, and all of them get the whole batch."""
 
-    def act(running: Sequence[Trajectory]) -> list[str]:
-        seeds = [
-            derive("sample", settings.seed, step, t.group, places[id(t)][1], len(t.actions))
-            for t in running
-        ]
-        with clock("sample"):
-            prompts = planner.prompts([t.observations[-1] for t in running])
-            samples = planner.sampler.sample(prompts, seeds, settings.temperature)
-        for trajectory, prompt, sample in zip(running, prompts, samples, strict=True):
-            places[id(trajectory)][0].rows.append(Row(prompt, sample))
-        return [sample.text for sample in samples]
+    def __init__(self, envs: Envs, planner: ModelPlanner, settings: Settings, clock: Clock) -> None:
+        self.envs, self.planner, self._settings, self._clock = envs, planner, settings, clock
+        self._ahead: Future[list[Group]] | None = None
 
-    trajectories = [episode.trajectory for group in groups for episode in group]
-    with clock("env"):
-        play(envs, act, trajectories)
-    require_a_score(trajectories)
-    for trajectory in trajectories:
-        if trajectory.outage is None and not abs(trajectory.reward) < float("inf"):
-            raise InputError(f"The env gave a reward of {trajectory.reward}: make it finite.")
-    return groups
+    def play(self, step: int, draw: int = 0) -> list[Group]:
+        """`groups` tasks, each played `group_size` times. Each further `draw` has other tasks."""
+        with self._clock("sample"):
+            if self._ahead:
+                ahead, self._ahead = self._ahead, None
+                shares = ranks.each(ahead.result)
+            else:
+                with self.planner.playing():
+                    shares = ranks.each(partial(self._play_share, step, draw, self._clock))
+        groups = ranks.unshare(shares)
+        trajectories = [episode.trajectory for episode in episodes_of(groups)]
+        require_a_score(trajectories)
+        for trajectory in trajectories:
+            if trajectory.outage is None and not math.isfinite(trajectory.reward):
+                raise InputError(f"The env gave a reward of {trajectory.reward}: make it finite.")
+        return groups
+
+    def look_ahead(self, step: int) -> None:
+        """With `run_ahead`, start on that step's first draw, with the weights as they are now."""
+        if not self._settings.run_ahead or step > self._settings.steps:
+            return
+        self.planner.sampler.refresh()
+        self._ahead = ahead = Future[list[Group]]()
+
+        def work() -> None:
+            try:
+                ahead.set_result(self._play_share(step, 0, Clock()))
+            except BaseException as error:
+                ahead.set_exception(error)
+
+        threading.Thread(target=work, name="ahead", daemon=True).start()
+
+    def wait(self) -> None:
+        """Let the batch that is under way finish, before the sampler is given other weights."""
+        if self._ahead:
+            wait([self._ahead])
+
+    def _play_share(self, step: int, draw: int, clock: Clock) -> list[Group]:
+        settings = self._settings
+        groups = [self._start(step, draw, i) for i in ranks.share(range(settings.groups))]
+        places = {id(e.trajectory): (e, i) for group in groups for i, e in enumerate(group)}
+
+        def act(running: Sequence[Trajectory]) -> list[str]:
+            seeds = [
+                derive("sample", settings.seed, step, t.group, places[id(t)][1], len(t.actions))
+                for t in running
+            ]
+            with clock("sample"):
+                prompts = self.planner.prompts([t.observations[-1] for t in running])
+                samples = self.planner.sampler.sample(prompts, seeds, settings.temperature)
+            for trajectory, prompt, sample in zip(running, prompts, samples, strict=True):
+                places[id(trajectory)][0].rows.append(Row(prompt, sample))
+            return [sample.text for sample in samples]
+
+        with clock("env"):
+            trajectories = [episode.trajectory for episode in episodes_of(groups)]
+            play(self.envs, act, trajectories, lock_step=settings.barrier)
+        return groups
+
+    def _start(self, step: int, draw: int, place: int) -> Group:
+        settings, task = self._settings, None
+        if count := self.envs.metadata.get("num_tasks"):
+            order = settings.seed if draw == 0 else derive("draw", settings.seed, draw)
+            task = pick(order, (step - 1) * settings.groups + place, count)
+        group, episodes = draw * settings.groups + place, []
+        for rollout in range(settings.group_size):
+            # Where the env has no list of tasks, an equal seed is what gives a group an equal task.
+            seed = derive("env", settings.seed, step, group, None if task is None else rollout)
+            episodes.append(Episode(Trajectory(task, seed, step, group), []))
+        return episodes
 
 
-def _start_group(envs: Envs, settings: Settings, step: int, group: int) -> list[Episode]:
-    task = None
-    if count := envs.metadata.get("num_tasks"):
-        # Each task comes up once before any comes up again.
-        epoch, place = divmod((step - 1) * settings.groups + group, count)
-        task = _order(settings.seed, epoch, count)[place]
-    episodes = []
-    for rollout in range(settings.group_size):
-        # Where the env has no list of tasks, an equal seed is what gives a group an equal task.
-        seed = derive("env", settings.seed, step, group, None if task is None else rollout)
-        episodes.append(Episode(Trajectory(task, seed, step, group), []))
-    return episodes
+def pick(seed: int, position: int, count: int) -> int:
+    """One of `count` things, so that each comes up once before any comes up again."""
+    epoch, place = divmod(position, count)
+    return _order(seed, epoch, count)[place]
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=16)
 def _order(seed: int, epoch: int, count: int) -> list[int]:
     return random.Random(derive("order", seed, epoch)).sample(range(count), count)

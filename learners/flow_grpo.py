@@ -5,14 +5,13 @@ Every turn of an episode gets the episode's final reward, normalised within its 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, stdev
 
 import torch
 from torch import Tensor
 
-from agentflow_env.learners.algorithm import Algorithm, Episode, Group, Tokens
+from agentflow_env.learners.algorithm import Algorithm, ByTurn, standardised
+from agentflow_env.learners.batch import Group, Tokens, episodes_of, has_signal
 from agentflow_env.learners.command import main
-from agentflow_env.learners.metrics import has_signal
 
 MAX_LOG_RATIO = 20.0  # exp() of more would overflow the gradient's norm.
 
@@ -24,50 +23,61 @@ class FlowGRPO(Algorithm):
     beta: float = 0.0
     """The weight of the KL from the starting model. The paper has 0.001; 0 is quicker."""
     clip_low: float = 0.2
-    """A token's ratio is clipped at 1 - clip_low."""
+    """The ratio is clipped at 1 - clip_low."""
     clip_high: float = 0.3
-    """A token's ratio is clipped at 1 + clip_high."""
+    """The ratio is clipped at 1 + clip_high."""
+
+    smallest_group = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require(0, "beta", "clip_low", "clip_high")
-        self.require(2, "group_size")
+        self.require(self.smallest_group, "group_size")
 
     def needs_reference(self, step: int) -> bool:
         """Without the KL term, the reference is still run now and then, for the KL curve."""
         return self.beta > 0 or step == 1 or step % 5 == 0
 
-    def advantages(self, group: Group) -> list[list[float]]:
-        """(R - mean R) / std R over the group's episodes, the same for every turn."""
-        if not has_signal(group):
-            return [[0.0] * len(episode.rows) for episode in group]
-        rewards = [episode.reward for episode in group]
-        mean, std = fmean(rewards), stdev(rewards)
-        return [[(episode.reward - mean) / std] * len(episode.rows) for episode in group]
-
-    def weights(self, batch: Sequence[Episode]) -> list[list[float]]:
-        """The mean over episodes, of the mean over turns, of the mean over tokens."""
-        return [
-            [1 / (len(batch) * len(episode.rows) * len(row)) for row in episode.rows]
-            for episode in batch
-        ]
-
     def keep(self, group: Group) -> bool:
         """Equal rewards leave only the KL term."""
         return self.beta > 0 or has_signal(group)
 
-    def loss(self, tokens: Tokens) -> tuple[Tensor, dict[str, Tensor]]:
-        """The clipped objective, less beta times the k3 estimate of KL, negated."""
-        ratio = (tokens.logprobs - tokens.old).clamp(max=MAX_LOG_RATIO).exp()
+    def advantages(self, groups: Sequence[Group]) -> ByTurn:
+        """Every turn gets its episode's advantage."""
+        found = [a for group in groups for a in self.compare([e.reward for e in group])]
+        return [[a] * len(e.rows) for e, a in zip(episodes_of(groups), found, strict=True)]
+
+    def compare(self, rewards: Sequence[float]) -> list[float]:
+        """The advantages of one group's episodes: (R - mean R) / std R."""
+        return standardised(rewards)
+
+    def weights(self, groups: Sequence[Group]) -> ByTurn:
+        """The mean over episodes, of the mean over turns, of the mean over tokens."""
+        batch = episodes_of(groups)
+        return [[1 / (len(batch) * len(e.rows) * len(row)) for row in e.rows] for e in batch]
+
+    def log_ratio(self, tokens: Tokens) -> Tensor:
+        """Each token has its own."""
+        return tokens.logprobs - tokens.old
+
+    def objective(self, ratio: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor]:
+        """Each token's clipped objective, and whether the clip was at work."""
         plain = ratio * tokens.advantages
         clipped = ratio.clamp(1 - self.clip_low, 1 + self.clip_high) * tokens.advantages
-        loss = -torch.minimum(plain, clipped)
-        figures = {"clip_share": clipped < plain}
-        if tokens.reference is not None:
-            log_ratio = (tokens.reference - tokens.logprobs).clamp(max=MAX_LOG_RATIO)
-            figures["kl"] = log_ratio.exp() - log_ratio - 1
-            loss = loss + self.beta * figures["kl"]
-        return loss, figures
+        return torch.minimum(plain, clipped), clipped < plain
+
+    def penalty(self, kl: Tensor, tokens: Tokens) -> Tensor:
+        return self.beta * kl
+
+    def loss(self, tokens: Tokens) -> tuple[Tensor, dict[str, Tensor]]:
+        """The objective, less beta times the k3 estimate of KL, negated."""
+        ratio = self.log_ratio(tokens).clamp(max=MAX_LOG_RATIO).exp()
+        objective, clipped = self.objective(ratio, tokens)
+        if tokens.reference is None:
+            return -objective, {"clip_share": clipped}
+        gap = (tokens.reference - tokens.logprobs).clamp(max=MAX_LOG_RATIO)
+        kl = gap.exp() - gap - 1
+        return self.penalty(kl, tokens) - objective, {"clip_share": clipped, "kl": kl}
 
 
 if __name__ == "__main__":

@@ -1,42 +1,50 @@
-"""Leaving a run early, on Ctrl-C, a spent budget or a lasting outage, with its work saved."""
+"""Leaving a run early, on a signal, a spent budget or a lasting outage, with its work saved."""
 
 import shlex
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from agentflow_env.errors import Fatal, Outage
-from agentflow_env.learners.run import Run
+from agentflow_env.learners import ranks
+from agentflow_env.learners.keeping.keeper import Keeper
 from agentflow_env.terminal import console, plain
 
 
 @contextmanager
-def saving_on_interrupt(run: Run) -> Iterator[None]:
-    """Hold back one Ctrl-C until the block ends, since half an update cannot be resumed."""
-    asked = threading.Event()
-    has_signals = threading.current_thread() is threading.main_thread()
+def saving_on_interrupt(keeper: Keeper) -> Iterator[Callable[[], None]]:
+    """Hold back Ctrl-C and SIGTERM, since half an update cannot be resumed.
 
-    def defer(*_: object) -> None:
-        asked.set()
+    Call what this gives between steps: it saves and exits if any rank was asked to.
+    """
+    asked = 0
+
+    def defer(number: int, _: object) -> None:
+        nonlocal asked
+        asked = number
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        console.print("Saving after this step. Ctrl-C again leaves at once, without saving.")
+        console.print("Saving after this step. Ctrl-C now leaves at once, without saving.")
 
-    previous = signal.signal(signal.SIGINT, defer) if has_signals else None
+    def stop_if_asked() -> None:
+        if number := max(ranks.gather(asked)):
+            _save(keeper)
+            raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+    has_signals = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if has_signals else ()
+    previous = {number: signal.signal(number, defer) for number in numbers}
     try:
-        yield
-        if asked.is_set():
-            _save(run)
-            raise KeyboardInterrupt
-    except (Fatal, Outage):  # Only the env raises these, so no update is half done.
-        _save(run)
+        yield stop_if_asked
+    except (Fatal, Outage):  # Only playing raises these, on every rank, so no update is half done.
+        _save(keeper)
         raise
     finally:
-        if has_signals:
-            signal.signal(signal.SIGINT, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
-def _save(run: Run) -> None:
-    run.save()
-    flags = f"--resume --run-dir {shlex.quote(str(run.folder))}"
-    console.print(plain(f"Saved step {run.step}. Go on with: {flags}"), soft_wrap=True)
+def _save(keeper: Keeper) -> None:
+    keeper.save()
+    flags = f"--resume --run-dir {shlex.quote(str(keeper.folder))}"
+    console.print(plain(f"Saved step {keeper.step}. Go on with: {flags}"), soft_wrap=True)

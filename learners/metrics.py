@@ -6,17 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from statistics import fmean
 
-from agentflow_env.calls.usage import Meter
-from agentflow_env.learners.algorithm import Group
+from agentflow_env.calls.usage import Figures, Meter, add
+from agentflow_env.learners import ranks
+from agentflow_env.learners.batch import Group, episodes_of, has_signal, rows_of, without_outages
 from agentflow_env.trajectory import describe
-
-REWARD_ROUNDING = 1e-6
 
 
 class Clock:
     """Seconds by phase. A phase inside another is taken off the outer one."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
         self._meter = Meter()
 
@@ -28,30 +30,28 @@ class Clock:
         self.seconds[phase] += time.perf_counter() - start - inner
 
     def figures(self) -> dict[str, float]:
-        """The phases' seconds, and what each of the env's parts has used meanwhile."""
+        """The phases' seconds, and what each of the env's parts has used on all ranks."""
         figures = {f"seconds/{phase}": seconds for phase, seconds in self.seconds.items()}
-        for part, used in self._meter.read().items():
+        for part, used in usage_of_all(self._meter).items():
             figures |= {f"usage/{part}/{name}": value for name, value in used.items()}
         return figures
 
 
-def has_signal(group: Group) -> bool:
-    """Whether the group's rewards differ by more than rounding."""
-    rewards = [episode.reward for episode in group]
-    return max(rewards) - min(rewards) > REWARD_ROUNDING * max(map(abs, rewards))
-
-
-def without_outages(groups: Sequence[Group]) -> list[Group]:
-    scored = ([e for e in group if e.trajectory.outage is None] for group in groups)
-    return [group for group in scored if group]
+def usage_of_all(meter: Meter) -> dict[str, Figures]:
+    """The sum over the ranks."""
+    total: dict[str, Figures] = {}
+    for usage in ranks.gather(meter.read()):
+        for part, used in usage.items():
+            add(total.setdefault(part, {}), used)
+    return total
 
 
 def batch_figures(groups: Sequence[Group], tools: Iterable[str]) -> dict[str, float]:
     scored = without_outages(groups)
-    episodes = [episode for group in groups for episode in group]
-    rows = [row for episode in episodes for row in episode.rows]
+    episodes, rows = episodes_of(groups), rows_of(groups)
     return {
-        "reward": fmean(episode.reward for group in scored for episode in group),
+        "reward": fmean(episode.reward for episode in episodes_of(scored)),
+        "episodes": len(episodes),
         "no_signal_groups": 1 - sum(map(has_signal, scored)) / len(groups),
         "action_tokens": fmean(map(len, rows)),
         "cut_actions": fmean(row.sample.cut for row in rows),

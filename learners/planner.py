@@ -1,27 +1,41 @@
 """A language model as a planner, and finding one in a run folder."""
 
 import random
-from collections.abc import Sequence
-from dataclasses import asdict
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, replace
 from pathlib import Path
+
+from torch import Tensor
 
 from agentflow_env.calls.retry import require_number
 from agentflow_env.errors import InputError
 from agentflow_env.files import read_json, require_empty, write_json
-from agentflow_env.learners.checkpoints import FORMAT_VERSION, best_checkpoint, is_run
-from agentflow_env.learners.policy import Policy
-from agentflow_env.learners.prompt import Hints, encode
-from agentflow_env.learners.sampler import make_sampler
+from agentflow_env.learners.batch import Row, Sample
+from agentflow_env.learners.keeping.checkpoints import FORMAT_VERSION, best_checkpoint, is_run
+from agentflow_env.learners.model.parallel import gathered
+from agentflow_env.learners.model.policy import Policy
+from agentflow_env.learners.model.prompt import Hints, encode
+from agentflow_env.learners.samplers.dense import DenseSampler
+from agentflow_env.learners.samplers.draws import Sampler
+from agentflow_env.learners.samplers.tree import TreeSampler
 
 HINTS_FILE = "planner.json"
+
+
+def make_sampler(policy: Policy, hints: Hints) -> Sampler:
+    return DenseSampler(policy, hints) if policy.dense else TreeSampler(policy, hints)
 
 
 class ModelPlanner:
     """Gives the model's likeliest action for an observation, or samples at a `temperature`."""
 
-    def __init__(self, policy: Policy, hints: Hints, temperature: float = 0.0) -> None:
+    def __init__(
+        self, policy: Policy, hints: Hints, temperature: float = 0.0, served: Sampler | None = None
+    ) -> None:
         self.policy, self.hints, self.temperature = policy, hints, temperature
-        self.sampler = make_sampler(policy, hints)
+        self.sampler, self._served = served or make_sampler(policy, hints), served
 
     def __call__(self, observation: str) -> str:
         return self.batch([observation])[0]
@@ -36,8 +50,30 @@ class ModelPlanner:
         ids = {o: encode(policy.tokenizer, self.hints, o, policy.context) for o in {*observations}}
         return [ids[observation] for observation in observations]
 
-    def save(self, folder: Path) -> None:
-        self.policy.save(folder)
+    def as_row(self, observation: str, action: str) -> Row:
+        """A turn that was saved as text, ended as the sampler would have ended it."""
+        tokenizer, pattern = self.policy.tokenizer, self.hints.stop_pattern
+        whole = action.encode(errors="replace").decode()
+        ids = tokenizer.encode(whole, add_special_tokens=False, split_special_tokens=True)
+        if not (pattern and re.search(pattern, action)):
+            ids.append(tokenizer.eos_token_id)
+        hints = replace(self.hints, max_action_tokens=len(ids))
+        prompt = encode(tokenizer, hints, observation, self.policy.context)
+        return Row(prompt, Sample(ids, text=action))
+
+    @contextmanager
+    def playing(self) -> Iterator[None]:
+        """While training: sample from the present weights, and leave no cache behind.
+
+        A fresh cache also makes a resumed run round as an unbroken one does.
+        """
+        self.sampler.refresh()
+        with nullcontext() if self._served else gathered(self.policy.model):
+            yield
+        self.sampler.refresh()
+
+    def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
+        self.policy.save(folder, weights)
         write_json(folder / HINTS_FILE, {"version": FORMAT_VERSION, **asdict(self.hints)})
 
 
@@ -77,4 +113,5 @@ def find_model(name: str) -> str:
 def export(name: str, folder: Path) -> None:
     """Write a planner with its adapter merged in, as a plain `transformers` model."""
     require_empty(folder, "export to a new folder")
-    load_planner(name, device="cpu").save(folder)
+    planner = load_planner(name, device="cpu")
+    planner.save(folder, planner.policy.weights())

@@ -1,4 +1,4 @@
-"""One run's state: its envs, planner, optimiser and folder, new or resumed."""
+"""One run's parts, new or resumed, and its scores on held-out tasks."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -8,175 +8,176 @@ from typing import Any
 import torch
 
 from agentflow_env.calls.usage import Meter
-from agentflow_env.errors import InputError, first_line
+from agentflow_env.errors import InputError
 from agentflow_env.evaluation.playing import EPISODES_AT_ONCE, act_with, make_split, plan_episodes
 from agentflow_env.evaluation.summary import summarise
 from agentflow_env.files import read_json, write_json
-from agentflow_env.learners import checkpoints, folder
+from agentflow_env.learners import ranks
 from agentflow_env.learners.algorithm import Algorithm
-from agentflow_env.learners.checkpoints import FORMAT_VERSION
-from agentflow_env.learners.logs import Logs
+from agentflow_env.learners.collect import Collector
+from agentflow_env.learners.keeping import folder
+from agentflow_env.learners.keeping.checkpoints import FORMAT_VERSION
+from agentflow_env.learners.keeping.keeper import Keeper
+from agentflow_env.learners.keeping.report import show_result
+from agentflow_env.learners.metrics import Clock, usage_of_all
+from agentflow_env.learners.model.policy import Policy
+from agentflow_env.learners.model.probe import check_fit
+from agentflow_env.learners.model.prompt import Hints
 from agentflow_env.learners.planner import ModelPlanner, find_model
-from agentflow_env.learners.policy import Policy
-from agentflow_env.learners.prompt import Hints
-from agentflow_env.learners.report import show_result
+from agentflow_env.learners.samplers.served import ServedSampler
 from agentflow_env.learners.seeds import derive
 from agentflow_env.learners.update import make_optimizer
+from agentflow_env.rollout import Envs
 from agentflow_env.terminal import console, make_progress, plain, play_with_bar, show_usage
 from agentflow_env.trajectory import Trajectory
 
 # Far from the test's seeds, which count up from 0, for envs where a seed is a task.
 VALIDATION_SEED = 10**9
+CHARS_PER_TOKEN = 3
+LARGE_GAP = 0.5
 
 
 class Run:
     """Everything that can fail on bad input is loaded before the folder is made."""
 
     def __init__(self, settings: Algorithm, stack: ExitStack) -> None:
-        self.settings, self.folder = settings, folder.choose(settings)
-        self._meter, kwargs = Meter(), settings.env_kwargs()
-        if "split" in kwargs:
-            raise InputError("Training chooses the splits itself: leave `split` out.")
-        sizes = {"train": settings.groups * settings.group_size}
-        self.envs = {
-            split: stack.enter_context(
-                closing(
-                    make_split(settings.env_id, sizes.get(split, EPISODES_AT_ONCE), split, kwargs)
-                )
-            )
-            for split in ("train", "validation", "test")
-        }
-        start = (
-            folder.read_config(self.folder)["start"]
-            if settings.resume
-            else find_model(settings.model)
-        )
-        self.planner = self._make_planner(start)
+        self.settings, self._meter, self.clock = settings, Meter(), Clock()
+        device = stack.enter_context(ranks.joined(settings.device))
+        if settings.fsdp and ranks.count() == 1:
+            raise InputError("--fsdp shards over ranks: start this with torchrun, or leave it out.")
+        if settings.run_ahead and not settings.vllm:
+            raise InputError("--run-ahead needs a sampler of its own: pass --vllm too.")
+        console.quiet = not ranks.is_writer()
+        self.folder = ranks.on_writer(lambda: folder.choose(settings))
+        self._envs = {s: self._make_envs(s, stack) for s in ("train", "validation", "test")}
+        resume = settings.resume
+        start = folder.read_config(self.folder)["start"] if resume else find_model(settings.model)
+        self.planner = self._make_planner(start, device, stack)
+        self.collector = Collector(self._envs["train"], self.planner, settings, self.clock)
         self.optimizer = make_optimizer(self.planner.policy)
-        stack.enter_context(folder.claim(self.folder, settings, start))
-        self.state: dict[str, Any] = {"step": 0, "best_step": 0, "best_accuracy": None, "logs": {}}
-        if state := checkpoints.latest_state(self.folder):
-            self.state = state
-            self._restore(state["step"], with_optimizer=True)
-        first = self.step + 1 if state else 0
-        self._logs = stack.enter_context(closing(Logs(self.folder, self.state["logs"], first)))
+        self.keeper = Keeper(self.folder, settings, self.planner, self.optimizer)
+        self.keeper.open(stack, start)
         self._bars = stack.enter_context(make_progress())
-        self._bar = self._bars.add_task("training", total=settings.steps, completed=self.step)
-        self._saved_step = self.step
-        counts = {split: envs.metadata.get("num_tasks") for split, envs in self.envs.items()}
-        console.print(plain(f"Training {settings.model} on {self.planner.policy.device}"))
+        self._bar = self._bars.add_task(
+            "training", total=settings.steps, completed=self.keeper.step
+        )
+        counts = {split: envs.metadata.get("num_tasks") for split, envs in self._envs.items()}
+        where = f" and {ranks.count() - 1} more" if ranks.count() > 1 else ""
+        console.print(plain(f"Training {settings.model} on {self.planner.policy.device}{where}"))
         if counts["train"]:
             console.print("Tasks: " + ", ".join(f"{n} {split}" for split, n in counts.items()))
         console.print(plain(f"Run folder: {self.folder}"), soft_wrap=True)
 
-    @property
-    def step(self) -> int:
-        """The last step that is done."""
-        return int(self.state["step"])
-
     def begin(self) -> None:
         """Score the untrained planner, unless an earlier start of this run did."""
-        if not (self.folder / "eval_before.json").exists():
+        if not ranks.on_writer((self.folder / "eval_before.json").exists):
             self._test("before")
-        if self.step == 0:
-            self._logs.write(0, self.validate())
+        if self.keeper.step == 0:
+            self.keeper.record(0, self.validate())
 
     def validate(self) -> dict[str, float]:
-        envs = self.envs["validation"]
-        result = summarise(self._play("validation", "validation", VALIDATION_SEED), envs.metadata)
+        episodes = self._play("validation", "validation", VALIDATION_SEED)
+        result = summarise(episodes, self._envs["validation"].metadata)
         kinds = {f"validation/{k}": part["accuracy"] for k, part in result["by_kind"].items()}
         return {"validation/accuracy": result["accuracy"], **kinds}
 
     def record(
         self, step: int, figures: Mapping[str, float], episodes: Sequence[Trajectory]
     ) -> None:
-        """Log a step that is done, and save it if that is due."""
-        self._logs.write(step, figures, episodes)
-        self.state["step"] = step
-        accuracy, best = figures.get("validation/accuracy"), self.state["best_accuracy"]
-        if accuracy is not None and (best is None or accuracy >= best):
-            self.state.update(best_step=step, best_accuracy=accuracy)
-        if step % self.settings.save_every == 0 or step in (
-            self.state["best_step"],
-            self.settings.steps,
-        ):
-            self.save()
+        """Log and show a step that is done."""
+        self.keeper.record(step, figures, episodes)
         status = f"reward {figures['reward']:.2f}"
         self._bars.update(self._bar, completed=step, description=f"training, {status}")
-        if accuracy is not None:
+        if (accuracy := figures.get("validation/accuracy")) is not None:
             console.print(f"step {step}/{self.settings.steps}: {status}, validation {accuracy:.2f}")
         elif not console.is_terminal:
             console.print(f"step {step}/{self.settings.steps}: {status}")
-
-    def save(self) -> None:
-        if self._saved_step == self.step:
-            return
-        self.state.update(version=FORMAT_VERSION, logs=self._logs.lengths())
-        with checkpoints.writing(checkpoints.checkpoint_path(self.folder, self.step)) as partial:
-            self.planner.save(partial)
-            torch.save(self.optimizer.state_dict(), partial / "optimizer.pt")
-            write_json(partial / checkpoints.STATE_FILE, self.state)
-        self._saved_step = self.step
-        checkpoints.prune(self.folder, self.settings.keep_last)
+        if figures.get("sampler_gap", 0) > LARGE_GAP:
+            console.print("Sampler and trainer disagree: is the server's model the --model?")
 
     def finish(self) -> dict[str, Any]:
         """Score the best checkpoint on the test tasks, and write the summary."""
-        best = self.state["best_step"] or self.step
-        self._restore(best, with_optimizer=False)
+        self.keeper.restore(self.keeper.best_step)
         self._test("after")
-        summary: dict[str, Any] = {"version": FORMAT_VERSION, "steps": self.step, "best_step": best}
+        self._bars.stop()
+        show_usage(usage_of_all(self._meter))
+        return ranks.on_writer(self._sum_up)
+
+    def _sum_up(self) -> dict[str, Any]:
+        summary: dict[str, Any] = {
+            "version": FORMAT_VERSION,
+            "steps": self.keeper.step,
+            "best_step": self.keeper.best_step,
+        }
         episodes = []
         for name in ("eval_before", "eval_after"):
             saved = read_json(self.folder / f"{name}.json", FORMAT_VERSION)
             summary[name] = saved["scores"]
             episodes.append([Trajectory(**episode) for episode in saved["episodes"]])
         write_json(self.folder / "summary.json", summary)
-        self._bars.stop()
-        show_usage(self._meter.read())
         show_result(self.folder, summary, *episodes)
         return summary
 
-    def _make_planner(self, start: str) -> ModelPlanner:
-        settings = self.settings
-        torch.manual_seed(derive("adapter", settings.seed))
-        policy = Policy(
-            start,
-            settings.lora_rank,
-            settings.device,
-            settings.precision,
-            settings.dense,
-            settings.lora_layers,
-        )
-        if any(map(settings.needs_reference, range(1, settings.steps + 1))):
-            policy.fix_reference()
-        hints = Hints.read(self.envs["train"].metadata)
-        longest = settings.max_action_tokens or hints.max_action_tokens
-        return ModelPlanner(policy, replace(hints, max_action_tokens=longest))
+    def _make_envs(self, split: str, stack: ExitStack) -> Envs:
+        settings, kwargs = self.settings, self.settings.env_kwargs()
+        if "split" in kwargs:
+            raise InputError("Training chooses the splits itself: leave `split` out.")
+        kwargs |= {n: kwargs[n] / ranks.count() for n in ("budget", "token_budget") if n in kwargs}
+        batch = max(1, len(ranks.share(range(settings.groups)))) * settings.group_size
+        count = batch if split == "train" else EPISODES_AT_ONCE
+        return stack.enter_context(closing(make_split(settings.env_id, count, split, kwargs)))
 
-    def _restore(self, step: int, with_optimizer: bool) -> None:
-        path = checkpoints.checkpoint_path(self.folder, step)
-        try:
-            self.planner.policy.restore(path)
-            if with_optimizer:
-                state = torch.load(path / "optimizer.pt", map_location="cpu", weights_only=True)
-                self.optimizer.load_state_dict(state)
-        except Exception as error:  # safetensors, pickle and zip each have their own.
-            raise InputError(
-                f"Cannot load {path} ({first_line(error)}): move it away to use an earlier one."
-            ) from None
+    def _make_planner(self, start: str, device: str, stack: ExitStack) -> ModelPlanner:
+        settings, metadata = self.settings, self._envs["train"].metadata
+        policy = make_policy(settings, start, device)
+        hints = Hints.read(metadata)
+        action = settings.max_action_tokens or hints.max_action_tokens
+        hints, served = replace(hints, max_action_tokens=action), None
+        if settings.vllm:
+            served = ServedSampler(policy, hints, settings.vllm, self.folder / "adapters")
+            stack.callback(served.close)
+        planner = ModelPlanner(policy, hints, served=served)
+        if policy.device.type != "cpu":  # Where main memory runs out, there is no error to catch.
+            [fixed] = planner.prompts([hints.instructions])
+            longest = len(fixed) + metadata.get("longest_memory", 0) // CHARS_PER_TOKEN
+            check_fit(policy, longest, action, settings.max_nodes)
+        return planner
 
     def _play(self, split: str, label: str, first_seed: int = 0) -> list[Trajectory]:
-        # A fresh cache on both sides, so that a resumed run rounds as an unbroken one does.
-        self.planner.sampler.refresh()
-        envs = self.envs[split]
-        episodes = plan_episodes(envs, self.settings.eval_limit, first_seed=first_seed)
-        play_with_bar(self._bars, label, envs, act_with(self.planner), episodes)
-        self.planner.sampler.refresh()
-        return episodes
+        envs, act = self._envs[split], act_with(self.planner)
+        own = ranks.share(plan_episodes(envs, self.settings.eval_limit, first_seed=first_seed))
+
+        def play_share() -> Sequence[Trajectory]:
+            play_with_bar(self._bars, label, envs, act, own)
+            return own
+
+        ranks.each(self.collector.wait)
+        with self.planner.playing():
+            return ranks.unshare(ranks.each(play_share))
 
     def _test(self, when: str) -> None:
         episodes = self._play("test", f"test, {when} training")
-        scores = summarise(episodes, self.envs["test"].metadata)
+        scores = summarise(episodes, self._envs["test"].metadata)
         saved = {"version": FORMAT_VERSION, "scores": scores, "episodes": list(map(vars, episodes))}
-        write_json(self.folder / f"eval_{when}.json", saved)
+        ranks.on_writer(lambda: write_json(self.folder / f"eval_{when}.json", saved))
         console.print(f"Test accuracy {when} training: {scores['accuracy']:.3f}")
+
+
+def make_policy(settings: Algorithm, start: str, device: str) -> Policy:
+    """The same on every rank, since new weights follow from the run's seed."""
+    torch.manual_seed(derive("adapter", settings.seed))
+    policy = Policy(
+        start,
+        settings.lora_rank,
+        device,
+        settings.precision,
+        settings.dense,
+        settings.lora_layers,
+        recompute=settings.gradient_checkpointing,
+        sharded=settings.fsdp,
+    )
+    if any(map(settings.needs_reference, range(1, settings.steps + 1))):
+        policy.fix_reference()
+    if (head := settings.make_head(policy.config.hidden_size)) is not None:
+        policy.head = head.to(policy.device)
+    return policy

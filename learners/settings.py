@@ -56,6 +56,18 @@ class Settings(EnvFlags):
     """Use dense rows instead of the prefix tree."""
     max_nodes: int = 512
     """Tokens in one training pass, beside those that all rows share. Lower it to save memory."""
+    gradient_checkpointing: bool = False
+    """Run each layer again in the backward pass, to save memory."""
+    fsdp: bool = False
+    """Under torchrun, shard the weights with FSDP2. Without it, each rank has a whole copy."""
+    vllm: str | None = None
+    """The address of a vLLM server that samples in place of this process."""
+    run_ahead: bool = False
+    """With --vllm, sample the next batch during the update."""
+    importance_cap: float = 2.0
+    """A token's loss is weighted by the trainer's probability over the sampler's, up to this."""
+    barrier: bool = True
+    """Episodes take their turns in lock-step. Without it, a slow tool holds up only its own."""
     eval_every: int = 10
     """Steps between scores on the validation split."""
     eval_limit: int | None = None
@@ -68,18 +80,20 @@ class Settings(EnvFlags):
     def __post_init__(self) -> None:
         self.require(1, "steps", "groups", "epochs", "minibatches", "max_nodes", "keep_last")
         self.require(1, "eval_every", "save_every", "eval_limit", "max_action_tokens")
-        self.require(1, "group_size")
+        self.require(1, "group_size", "importance_cap")
         self.require(0, "seed", "warmup_steps", "lora_rank", "learning_rate")
-        self.require(1e-6, "temperature", "max_grad_norm", "lora_layers")
-        if self.lora_layers > 1:
-            raise InputError("--lora-layers is a share of the layers: give 1 or less.")
+        self.require(1e-6, "temperature", "max_grad_norm")
+        self.require(1e-6, "lora_layers", most=1)
+        if self.vllm and not self.lora_rank:
+            raise InputError("--vllm is sent adapters: give --lora-rank 1 or more.")
 
-    def require(self, least: float, *names: str) -> None:
-        """Refuse a value below `least`."""
+    def require(self, least: float, *names: str, most: float = 1e18) -> None:
+        """Refuse a value below `least` or above `most`."""
         for name in names:
             value = getattr(self, name)
-            if value is not None and not least <= value < math.inf:
-                raise InputError(f"{flag(name)} must be {least:g} or more, not {value}.")
+            if value is not None and not least <= value <= most:
+                bound = f"{most:g} or less" if value > most else f"{least:g} or more"
+                raise InputError(f"{flag(name)} must be {bound}, not {value}.")
 
     def rate_at(self, step: int) -> float:
         """The learning rate of a step, counted from 1."""

@@ -1,30 +1,51 @@
 """Learning from one batch: epochs, minibatches and passes."""
 
 import logging
+import math
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
-from agentflow_env.learners.algorithm import Algorithm, Group, Tokens
-from agentflow_env.learners.policy import Policy
-from agentflow_env.learners.scoring import Row, score
+from agentflow_env.learners import ranks
+from agentflow_env.learners.algorithm import Algorithm
+from agentflow_env.learners.batch import Group, Row, Tokens, episodes_of, rows_of
+from agentflow_env.learners.model.parallel import clip_gradients, sum_gradients
+from agentflow_env.learners.model.policy import Policy
+from agentflow_env.learners.model.scoring import Scores, score
 from agentflow_env.learners.seeds import derive
 
 
 def make_optimizer(policy: Policy) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(policy.parameters, betas=(0.9, 0.99), weight_decay=0.0)
+    # A head is never sharded, and one group cannot hold both kinds of tensor.
+    groups = [{"params": part} for part in policy.parameter_groups]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.0)
+
+
+@torch.no_grad()
+def score_beforehand(
+    algorithm: Algorithm, policy: Policy, groups: Sequence[Group], step: int
+) -> None:
+    """Give each row what the old policy, the head and the reference make of it."""
+    rows = rows_of(groups)
+    # A lone update still meets the old weights, so it needs no pass of its own.
+    if algorithm.epochs * algorithm.minibatches > 1 or policy.head is not None:
+        for row, logprobs, value in _score_all(algorithm, policy, rows):
+            row.old, row.value = logprobs, value
+    if algorithm.needs_reference(step):
+        with policy.as_reference():
+            for row, logprobs, _ in _score_all(algorithm, policy, rows):
+                row.reference = logprobs
 
 
 def assign_credit(algorithm: Algorithm, groups: Sequence[Group]) -> None:
     """Give each row its advantage and weight, over the whole batch and before it is cut up."""
-    batch = [episode for group in groups for episode in group]
-    advantages = [turns for group in groups for turns in algorithm.advantages(group)]
-    for episode, own, weights in zip(batch, advantages, algorithm.weights(batch), strict=True):
-        episode.trajectory.advantages = own
-        for row, advantage, weight in zip(episode.rows, own, weights, strict=True):
+    found = algorithm.advantages(groups), algorithm.weights(groups)
+    for episode, advantages, weights in zip(episodes_of(groups), *found, strict=True):
+        episode.trajectory.advantages = advantages
+        for row, advantage, weight in zip(episode.rows, advantages, weights, strict=True):
             row.advantage, row.weight = advantage, weight
 
 
@@ -37,37 +58,27 @@ def update(
 ) -> dict[str, float]:
     """Take the step's optimiser updates, and return the figures to log."""
     rate = algorithm.rate_at(step)
-    optimizer.param_groups[0]["lr"] = rate
+    for part in optimizer.param_groups:
+        part["lr"] = rate
     if not groups:
         return {"learning_rate": rate}
-    minibatches = _minibatches(algorithm, groups, step)
-    rows = [row for group in groups for episode in group for row in episode.rows]
-    with torch.no_grad():
-        # The first minibatch still meets the old weights, so it needs no pass of its own.
-        first = set(map(id, minibatches[0]))
-        for row, values in _logprobs(algorithm, policy, [r for r in rows if id(r) not in first]):
-            row.old = values
-        if algorithm.needs_reference(step):
-            with policy.as_reference():
-                for row, values in _logprobs(algorithm, policy, rows):
-                    row.reference = values
-
+    minibatches = list(_minibatches(algorithm, groups, step))
     sums: Counter[str] = Counter()
     norms = []
     for minibatch in minibatches:
-        optimizer.zero_grad()
         # Scaled so that each minibatch's gradient estimates the whole batch's.
         own = accumulate(algorithm, policy, minibatch, len(minibatches) / algorithm.epochs)
-        norm = torch.nn.utils.clip_grad_norm_(policy.parameters, algorithm.max_grad_norm)
-        if norm.isfinite():
+        norm = clip_gradients(policy.parameters, algorithm.max_grad_norm)
+        if math.isfinite(norm):
             optimizer.step()
+            policy.version += 1
             sums.update(own)
-            norms.append(norm.item())
+            norms.append(norm)
         else:
             logging.getLogger("agentflow_env").warning(
                 "Step %d: an update was skipped, since its gradient was not finite.", step
             )
-    optimizer.zero_grad()
+        optimizer.zero_grad()
     figures = {"learning_rate": rate, "skipped_updates": len(minibatches) - len(norms)}
     if norms:
         figures |= {"loss": sums.pop("loss") / len(norms), "grad_norm": sum(norms) / len(norms)}
@@ -79,48 +90,63 @@ def update(
 def accumulate(
     algorithm: Algorithm, policy: Policy, rows: Sequence[Row], scale: float = 1.0
 ) -> Counter[str]:
-    """Add the rows' gradient to the weights' own, and return each figure's sum over tokens."""
-    sums: Counter[str] = Counter()
-    for part, logprobs, entropy in score(policy, rows, algorithm.temperature, algorithm.max_nodes):
-        olds, references = [], []
-        for row, values in zip(part, logprobs.detach().split([*map(len, part)]), strict=True):
-            row.old = values if row.old is None else row.old
-            olds.append(row.old)
-            references += [] if row.reference is None else [row.reference]
-        tokens = Tokens(
-            logprobs,
-            old=torch.cat(olds),
-            reference=torch.cat(references) if references else None,
-            advantages=policy.tensor([row.advantage for row in part for _ in row.sample.ids]),
-        )
+    """Give the weights the rows' gradient, and return each figure's sum over tokens."""
+    own: Counter[str] = Counter()
+    for scores in score(policy, rows, algorithm.temperature, algorithm.max_nodes):
+        tokens = _as_tokens(scores)
         losses, figures = algorithm.loss(tokens)
-        weights = policy.tensor([row.weight for row in part for _ in row.sample.ids])
-        loss = scale * (weights * losses).sum()
+        weights = scale * tokens.spread([row.weight for row in tokens.rows])
+        if sampled := [value for row in tokens.rows for value in row.sample.logprobs]:
+            # Truncated importance weights, for a sampler that differs or is a step behind.
+            gap = tokens.old - policy.tensor(sampled)
+            weights = weights * gap.exp().clamp(max=algorithm.importance_cap)
+            figures["sampler_gap"] = gap.abs()
+        loss = (weights * losses).sum()
         loss.backward()
-        sampled = policy.tensor([value for row in part for value in row.sample.logprobs])
-        figures |= {"entropy": entropy, "sampler_gap": (sampled - tokens.old).abs(), "loss": loss}
-        sums.update({name: values.detach().sum().item() for name, values in figures.items()})
-        sums["tokens"] += len(logprobs)
+        figures |= {"entropy": scores.entropy, "loss": loss}
+        own.update({name: values.detach().sum().item() for name, values in figures.items()})
+        own["tokens"] += len(losses)
+    sum_gradients(policy.parameters)
+    sums: Counter[str] = Counter()
+    for part in ranks.gather(own):
+        sums.update(part)
     return sums
 
 
-def _minibatches(algorithm: Algorithm, groups: Sequence[Group], step: int) -> list[list[Row]]:
-    minibatches = []
+def _as_tokens(scores: Scores) -> Tokens:
+    rows, logprobs = scores.rows, scores.logprobs
+
+    def join(parts: Sequence[Tensor | None]) -> Tensor | None:
+        found = [part for part in parts if part is not None]
+        return torch.cat(found).to(logprobs.device) if found else None
+
+    old, reference = join([row.old for row in rows]), join([row.reference for row in rows])
+    old = logprobs.detach() if old is None else old
+    return Tokens(rows, logprobs, old, reference, scores.values)
+
+
+def _minibatches(algorithm: Algorithm, groups: Sequence[Group], step: int) -> Iterator[list[Row]]:
     for epoch in range(algorithm.epochs):
         # Whole groups are shuffled, since a group's rows share the most tokens.
         rng = random.Random(derive("minibatch", algorithm.seed, step, epoch))
-        episodes = [episode for group in rng.sample(groups, len(groups)) for episode in group]
+        episodes = episodes_of(rng.sample(groups, len(groups)))
         count = min(algorithm.minibatches, len(episodes))
         for i in range(count):
-            chosen = episodes[i * len(episodes) // count : (i + 1) * len(episodes) // count]
-            minibatches.append([row for episode in chosen for row in episode.rows])
-    return minibatches
+            yield rows_of([episodes[i * len(episodes) // count : (i + 1) * len(episodes) // count]])
 
 
-def _logprobs(
+def _score_all(
     algorithm: Algorithm, policy: Policy, rows: Sequence[Row]
-) -> list[tuple[Row, Tensor]]:
-    found: list[tuple[Row, Tensor]] = []
-    for part, logprobs, _ in score(policy, rows, algorithm.temperature, algorithm.max_nodes):
-        found += zip(part, logprobs.split([*map(len, part)]), strict=True)
-    return found
+) -> list[tuple[Row, Tensor, float]]:
+    """Every row's log-probabilities and value, whichever rank worked them out."""
+    places = {id(row): place for place, row in enumerate(rows)}
+    own = []
+    for part, logprobs, _, values in score(
+        policy, rows, algorithm.temperature, algorithm.max_nodes
+    ):
+        turns = logprobs.cpu().split([len(row) for row in part])
+        for i, row in enumerate(part):
+            own.append(
+                (places[id(row)], turns[i].clone(), 0 if values is None else values[i].item())
+            )
+    return [(rows[i], *found) for share in ranks.gather(own) for i, *found in share]

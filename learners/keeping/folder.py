@@ -1,5 +1,6 @@
 """Claiming a run folder, and its config."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +10,14 @@ from typing import Any
 from agentflow_env.errors import InputError
 from agentflow_env.evaluation.folder import holding
 from agentflow_env.files import read_json, require_empty, write_json
-from agentflow_env.learners.checkpoints import FORMAT_VERSION, latest_state
+from agentflow_env.learners.keeping.checkpoints import FORMAT_VERSION, latest_state
 from agentflow_env.learners.settings import Settings, flag
 
 CONFIG_FILE = "config.json"
-MAY_CHANGE = {"steps", "device", "max_nodes", "save_every", "keep_last", "budget", "token_budget"}
+MAY_CHANGE = {
+    *("steps", "save_every", "keep_last", "budget", "token_budget"),
+    *("device", "max_nodes", "gradient_checkpointing", "fsdp", "vllm", "run_ahead", "barrier"),
+}
 
 
 def read_config(run: Path) -> dict[str, Any]:
@@ -35,7 +39,7 @@ def choose(settings: Settings) -> Path:
     changes = [
         f"{flag(name)} was {saved.get(name)}, not {wanted.get(name)}"
         for name in sorted((saved.keys() | wanted.keys()) - MAY_CHANGE)
-        if saved.get(name) != wanted.get(name)
+        if _placeless(saved.get(name)) != _placeless(wanted.get(name))
     ]
     if changes:
         raise InputError(
@@ -61,3 +65,10 @@ def claim(folder: Path, settings: Settings, start: str) -> Iterator[None]:
 
 def _flatten(config: dict[str, Any]) -> dict[str, Any]:
     return {"algorithm": config["algorithm"], **config["env_kwargs"], **config["settings"]}
+
+
+def _placeless(value: Any) -> Any:
+    """Without servers' addresses, which change when a cluster moves the job."""
+    if isinstance(value, dict):
+        return {name: _placeless(own) for name, own in value.items()}
+    return re.sub(r"^(openai:.*)@https?://.*", r"\1@", value) if isinstance(value, str) else value

@@ -9,8 +9,8 @@ from torch.utils.tensorboard import SummaryWriter
 
 from agentflow_env.errors import InputError
 from agentflow_env.files import to_json
-from agentflow_env.learners.checkpoints import FORMAT_VERSION
-from agentflow_env.learners.report import transcript
+from agentflow_env.learners.keeping.checkpoints import FORMAT_VERSION
+from agentflow_env.learners.keeping.report import transcript
 from agentflow_env.trajectory import Trajectory
 
 METRICS, TRAJECTORIES = "metrics.jsonl", "trajectories.jsonl"

@@ -1,4 +1,4 @@
-"""The planner's language model: loading it, running it and saving it."""
+"""The planner's language model: running it, and saving and restoring its trained weights."""
 
 import logging
 from collections.abc import Iterator
@@ -10,14 +10,15 @@ import numpy as np
 import peft
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from agentflow_env import models
-from agentflow_env.errors import InputError, first_line
+from agentflow_env.learners.model import loading, parallel
+from agentflow_env.learners.model.attention import Branches, accept_branches
 from agentflow_env.linear import pack_frozen_layers
 
-LORA_TARGETS = ("q_proj", "v_proj", "o_proj", "down_proj")
+HEAD_FILE = "head.safetensors"
 
 
 class Policy:
@@ -31,27 +32,52 @@ class Policy:
         precision: str = "auto",
         dense: bool = False,
         lora_layers: float = 1.0,
+        *,
+        recompute: bool = False,
+        sharded: bool = False,
     ) -> None:
         """`lora_rank` is None to train nothing, and 0 to train every weight."""
-        self.device = models.choose_device(device)
+        self.device, self.sharded = models.choose_device(device), sharded
         dtypes = {"fp32": torch.float32, "bf16": torch.bfloat16}
         self.dtype = dtypes.get(precision) or models.quickest_dtype(self.device)
-        self.tokenizer, model = _load(name, torch.float32 if lora_rank == 0 else self.dtype)
+        self.tokenizer, model = loading.load(name, torch.float32 if lora_rank == 0 else self.dtype)
         self.config = model.config.get_text_config()
         self.context: int | None = getattr(self.config, "max_position_embeddings", None)
         self.end_ids: list[int] = model.generation_config.eos_token_id or []
         self.decode = models.Decoder(self.tokenizer)
-        self.dense = dense or not models.takes_any_mask(model)
-        if self.dense and not dense:
+        suits = models.takes_any_mask(model) and model.config._attn_implementation == "sdpa"
+        self.dense = dense or not suits
+        if not self.dense:
+            accept_branches(model)
+        elif not dense:
             logging.getLogger("agentflow_env").warning(
                 "%s does not suit the prefix tree's mask: using slower dense rows.", name
             )
-        self.model: Any = (
-            _make_trainable(model, name, lora_rank, lora_layers).to(self.device).eval()
-        )
-        pack_frozen_layers(self.model)
-        self.parameters = [p for p in self.model.parameters() if p.requires_grad]
+        self.model: Any = loading.make_trainable(model, name, lora_rank, lora_layers).eval()
+        if recompute:
+            parallel.recompute_layers(self.model)
+        if sharded:
+            parallel.shard(self.model, self.device, self.dtype)
+        else:
+            pack_frozen_layers(self.model.to(self.device))
+        self._trained = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
+        self.head: torch.nn.Module | None = None
+        self.version = 0
+        """Counts the changes of the weights."""
         self._reference: list[Tensor] = []
+        if sharded:
+            with torch.no_grad():
+                self.logits([0], [0])  # FSDP takes the first module that is called for its root.
+
+    @property
+    def parameter_groups(self) -> list[list[Tensor]]:
+        """The trained weights of the model, and then those of the head."""
+        own: list[Tensor] = [*self._trained.values()]
+        return [own, [*self.head.parameters()]] if self.head is not None else [own]
+
+    @property
+    def parameters(self) -> list[Tensor]:
+        return [parameter for group in self.parameter_groups for parameter in group]
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
@@ -59,41 +85,53 @@ class Policy:
     def tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
 
-    def logits(
+    def logits(self, tokens: list[int], wanted: list[int], **shape: Any) -> Tensor:
+        return self.run(tokens, wanted, **shape)[0]
+
+    def run(
         self,
         tokens: list[int],
         wanted: list[int],
         depths: list[int] | None = None,
-        visible: NDArray[np.bool_] | None = None,
+        visible: NDArray[np.bool_] | Branches | None = None,
         cache: Any = None,
-    ) -> Tensor:
-        """Logits at the `wanted` places of one row, or of a tree with its depths and mask."""
+    ) -> tuple[Tensor, Tensor]:
+        """Logits and last hidden states at the `wanted` places of one row, or of a tree."""
         inputs: dict[str, Any] = {"use_cache": cache is not None}
-        if visible is not None:
-            # Floats, since eager attention adds the mask and would misread booleans.
-            mask = torch.zeros(visible.shape, dtype=self.dtype, device=self.device)
-            mask.masked_fill_(self.tensor(~visible), torch.finfo(self.dtype).min)
-            inputs.update(attention_mask=mask[None, None], position_ids=self.tensor([depths]))
         if cache is not None:
             inputs["cache"] = cache
-        places = self.tensor(wanted).long()
-        with self.autocast():
+        if depths is not None:
+            inputs["position_ids"] = self.tensor([depths])
+        if isinstance(visible, Branches):
+            # Any mask of four dimensions keeps the model from making its own.
+            inputs.update(branches=visible, attention_mask=self.tensor([[[[0.0]]]]))
+        elif visible is not None:
+            mask = torch.zeros(visible.shape, dtype=self.dtype, device=self.device)
+            mask.masked_fill_(self.tensor(~visible), torch.finfo(self.dtype).min)
+            inputs["attention_mask"] = mask[None, None]
+        places, hidden = self.tensor(wanted).long(), []
+        last = self.model.get_output_embeddings()
+        with self.autocast(), last.register_forward_pre_hook(lambda _, x: hidden.append(x[0][0])):
             output = self.model(input_ids=self.tensor([tokens]), logits_to_keep=places, **inputs)
         logits: Tensor = output.logits[0]
-        # A few architectures ignore `logits_to_keep`.
-        return (logits if len(logits) == len(wanted) else logits[places]).float()
+        if len(logits) != len(wanted):  # A few architectures ignore `logits_to_keep`.
+            return logits[places].float(), hidden[0][places]
+        return logits.float(), hidden[0]
 
     def fix_reference(self) -> None:
         """Keep the present weights as the reference. With LoRA that copies the adapter alone."""
-        self._reference = [p.detach().clone() for p in self.parameters]
+        self._reference = [p.detach().clone() for p in self._trained.values()]
 
     @contextmanager
     def as_reference(self) -> Iterator[None]:
         """Run the model with the reference's weights."""
 
+        @torch.no_grad()
         def swap() -> None:
-            for i, parameter in enumerate(self.parameters):
-                parameter.data, self._reference[i] = self._reference[i], parameter.data
+            for parameter, other in zip(self._trained.values(), self._reference, strict=True):
+                present = parameter.clone()
+                parameter.copy_(other)
+                other.copy_(present)
 
         swap()
         try:
@@ -101,52 +139,35 @@ class Policy:
         finally:
             swap()
 
-    def save(self, folder: Path) -> None:
-        """Write what plain `peft` or `transformers` loads."""
-        self.model.save_pretrained(folder)
-        self.tokenizer.save_pretrained(folder)
+    def weights(self) -> dict[str, Tensor]:
+        """What `save` needs. Every rank must ask for it."""
+        if isinstance(self.model, peft.PeftModel):
+            return {name: parallel.for_writer(p) for name, p in self._trained.items()}
+        state = self.model.state_dict(keep_vars=True)
+        names = {id(tensor): name for name, tensor in reversed(state.items())}  # Tied ones once.
+        return {name: parallel.for_writer(state[name]) for name in names.values()}
 
+    def save_weights(self, folder: Path, weights: dict[str, Tensor]) -> None:
+        # Else peft asks the hub whether the vocabulary has changed.
+        extra = {"save_embedding_layers": False} if isinstance(self.model, peft.PeftModel) else {}
+        self.model.save_pretrained(folder, state_dict=dict(weights), **extra)
+
+    def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
+        """Write what plain `peft` or `transformers` loads."""
+        self.save_weights(folder, weights)
+        self.tokenizer.save_pretrained(folder)
+        if self.head is not None:
+            save_file(self.head.state_dict(), folder / HEAD_FILE)
+
+    @torch.no_grad()
     def restore(self, folder: Path) -> None:
         """Take the trained weights from a folder that `save` wrote."""
         if isinstance(self.model, peft.PeftModel):
-            weights = load_file(folder / "adapter_model.safetensors")
-            peft.set_peft_model_state_dict(self.model, weights)
+            saved = load_file(folder / "adapter_model.safetensors")
         else:
-            self.model.load_state_dict(_load(str(folder), torch.float32)[1].state_dict())
-
-
-def _is_adapter(name: str) -> bool:
-    return (Path(name) / "adapter_config.json").is_file()
-
-
-def _load(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
-    if _is_adapter(name):
-        try:
-            name = str(peft.PeftConfig.from_pretrained(name).base_model_name_or_path)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"Cannot read {name}: {first_line(error)}. Restore it.") from None
-    return models.load_chat_model(name, dtype)
-
-
-def _make_trainable(model: Any, name: str, lora_rank: int | None, lora_layers: float) -> Any:
-    if _is_adapter(name):
-        model = peft.PeftModel.from_pretrained(model, name, is_trainable=bool(lora_rank))
-        if lora_rank:
-            if (rank := model.peft_config["default"].r) != lora_rank:
-                raise InputError(f"{name} has rank {rank}: pass --lora-rank {rank}.")
-            return model
-        model = model.merge_and_unload()
-    if not lora_rank:
-        return model.requires_grad_(lora_rank == 0)
-    layers = {path.rpartition(".")[2] for path, _ in model.named_modules()}
-    usual = layers >= set(LORA_TARGETS)
-    depth = model.config.get_text_config().num_hidden_layers
-    first = int(depth * (1 - lora_layers))
-    config = peft.LoraConfig(
-        task_type="CAUSAL_LM",
-        r=lora_rank,
-        lora_alpha=2 * lora_rank,
-        target_modules=list(LORA_TARGETS) if usual else "all-linear",
-        layers_to_transform=list(range(first, depth)) if usual and first else None,
-    )
-    return peft.get_peft_model(model, config)
+            saved = loading.load(str(folder), torch.float32)[1].state_dict()
+        for name, parameter in self._trained.items():
+            parameter.copy_(parallel.like(parameter, saved[name.replace(".default", "")]))
+        if self.head is not None:
+            self.head.load_state_dict(load_file(folder / HEAD_FILE))
+        self.version += 1

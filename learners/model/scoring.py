@@ -1,58 +1,83 @@
-"""Log-probabilities of sampled actions, a pass at a time."""
+"""Log-probabilities of actions, a pass at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import torch
 import transformers
 from torch import Tensor
 
-from agentflow_env.learners.policy import Policy
-from agentflow_env.learners.sampler import Sample
-from agentflow_env.learners.tree import Tree, pack
+from agentflow_env.learners import ranks
+from agentflow_env.learners.batch import Row
+from agentflow_env.learners.model.policy import Policy
+from agentflow_env.learners.model.tree import Tree, pack, rows_are_cheaper
 from agentflow_env.models import shared_length
 
 
-@dataclass
-class Row:
-    """One turn: its prompt and sampled action, and what the update attaches to them."""
+class Scores(NamedTuple):
+    """One pass: at its rows' action tokens, and for the head at each row."""
 
-    prompt: list[int]
-    sample: Sample
-    advantage: float = 0.0
-    weight: float = 0.0
-    """The weight in the loss of each of the action's tokens."""
-    old: Tensor | None = None
-    reference: Tensor | None = None
-
-    def __len__(self) -> int:
-        return len(self.sample.ids)
-
-    @property
-    def inputs(self) -> list[int]:
-        return self.prompt + self.sample.ids[:-1]
+    rows: Sequence[Row]
+    logprobs: Tensor
+    entropy: Tensor
+    values: Tensor | None
 
 
 def score(
     policy: Policy, rows: Sequence[Row], temperature: float, max_nodes: int
-) -> Iterator[tuple[list[Row], Tensor, Tensor]]:
-    """For each pass: its rows, and the log-probability and entropy at their action tokens.
+) -> Iterator[Scores]:
+    """This rank's share of the passes. Every rank must be given the same rows.
 
     For gradients, call `backward` on each pass's loss, and run the iterator to its end.
     """
-    if policy.dense:
-        # One row to a pass needs no padding, whatever the architecture.
-        yield from (([row], *_score_pass(policy, [row], temperature, _Trunk())) for row in rows)
-        return
-    trunk = _Trunk()
-    if len(rows) > 1:
-        stems = [row.prompt[:-1] for row in rows]
-        trunk.grow(policy, stems[0][: shared_length(min(stems), max(stems))])
-    for members in pack([row.inputs[trunk.length :] for row in rows], max_nodes):
-        part = [rows[i] for i in members]
-        yield part, *_score_pass(policy, part, temperature, trunk)
-    trunk.backward()
+    stem, passes, dense = _plan(policy, rows, max_nodes)
+    own = ranks.share(passes)
+    trunk = _Trunk(policy, stem) if stem and own else None
+    for part in own:
+        yield _score_pass(policy, part, temperature, trunk, dense)
+    if trunk:
+        trunk.backward()
+    if policy.sharded and len(own) * ranks.count() < len(passes):
+        # Under FSDP a pass is a joint effort, so a rank that has one less runs an empty one.
+        nothing = policy.logits([0], [0]).sum() * 0
+        if nothing.requires_grad:
+            nothing.backward()
+
+
+def _plan(
+    policy: Policy, rows: Sequence[Row], max_nodes: int
+) -> tuple[list[int], list[list[Row]], bool]:
+    """The tokens to run once for all passes, the rows of each pass, and whether they are dense."""
+    # One row to a pass needs no padding, whatever the architecture.
+    as_rows: tuple[list[int], list[list[Row]], bool] = [], [[row] for row in rows], True
+    if policy.dense or len(rows) < 2:
+        return as_rows
+    stems = [row.prompt[:-1] for row in rows]
+    # FSDP would not see a backward pass that starts in the middle of the trunk.
+    length = 0 if policy.sharded else shared_length(min(stems), max(stems))
+    branches = [row.inputs[length:] for row in rows]
+    packs = list(pack(branches, max_nodes))
+    sizes = [size for _, size in packs]
+    if policy.device.type == "cuda" and rows_are_cheaper(
+        [len(row.inputs) for row in rows], length, sizes, policy.config.hidden_size
+    ):
+        return as_rows
+    return stems[0][:length], [[rows[i] for i in members] for members, _ in packs], False
+
+
+class _Noting(transformers.Cache):
+    """Notes each layer's keys and values, and changes nothing."""
+
+    def __init__(self) -> None:
+        super().__init__(layers=[])
+        self.states: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def update(
+        self, key_states: Tensor, value_states: Tensor, layer_idx: int, *args: Any, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
+        self.states.setdefault(layer_idx, (key_states, value_states))  # A layer may be run again.
+        return key_states, value_states
 
 
 class _Trunk(transformers.Cache):
@@ -62,49 +87,50 @@ class _Trunk(transformers.Cache):
     copies go back through the trunk once, at the end.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, policy: Policy, tokens: list[int]) -> None:
         super().__init__(layers=[])
-        self.length = 0
-        self._states: dict[tuple[int, int], tuple[Tensor, Tensor]] = {}
+        self.length, noted = len(tokens), _Noting()
+        policy.logits(tokens, [], cache=noted)
+        self._pairs = {
+            layer: [(own, own.detach().requires_grad_(own.requires_grad)) for own in states]
+            for layer, states in noted.states.items()
+        }
 
-    def grow(self, policy: Policy, tokens: list[int]) -> None:
-        if tokens:
-            tree = Tree()
-            tree.add(tokens)
-            policy.logits(tokens, [], tree.depths, tree.visible(0, len(tree)), self)
-            self.length = len(tokens)
+    def __bool__(self) -> bool:
+        return True  # A cache's own truth is whether it has `layers`.
 
     def update(
         self, key_states: Tensor, value_states: Tensor, layer_idx: int, *args: Any, **kwargs: Any
     ) -> tuple[Tensor, Tensor]:
-        return self._join((layer_idx, 0), key_states), self._join((layer_idx, 1), value_states)
+        (_, keys), (_, values) = self._pairs[layer_idx]
+        return torch.cat([keys, key_states], dim=-2), torch.cat([values, value_states], dim=-2)
 
     def backward(self) -> None:
-        if pairs := [(own, c.grad) for own, c in self._states.values() if c.grad is not None]:
-            torch.autograd.backward([own for own, _ in pairs], [grad for _, grad in pairs])
-
-    def _join(self, slot: tuple[int, int], states: Tensor) -> Tensor:
-        if self.length:
-            return torch.cat([self._states[slot][1], states], dim=-2)
-        self._states[slot] = states, states.detach().requires_grad_(states.requires_grad)
-        return states
+        pairs = [pair for layer in self._pairs.values() for pair in layer]
+        if found := [(own, copy.grad) for own, copy in pairs if copy.grad is not None]:
+            torch.autograd.backward([own for own, _ in found], [grad for _, grad in found])
 
 
 def _score_pass(
-    policy: Policy, rows: Sequence[Row], temperature: float, trunk: _Trunk
-) -> tuple[Tensor, Tensor]:
-    tree, start = Tree(), trunk.length
+    policy: Policy, rows: Sequence[Row], temperature: float, trunk: _Trunk | None, dense: bool
+) -> Scores:
+    tree, start = Tree(), trunk.length if trunk else 0
     nodes = [node - start for row in rows for node in tree.add(row.inputs)[len(row.prompt) - 1 :]]
     places = {node: place for place, node in enumerate(dict.fromkeys(nodes))}
-    if policy.dense:
-        logits = policy.logits(tree.tokens, list(places))
-    else:
-        shape = tree.depths[start:], tree.visible(start, len(tree))
-        logits = policy.logits(tree.tokens[start:], list(places), *shape, trunk if start else None)
+    shape: dict[str, Any] = {}
+    if not dense:
+        visible = tree.visible(start, len(tree))
+        shape = {"depths": tree.depths[start:], "visible": visible, "cache": trunk}
+    logits, hidden = policy.run(tree.tokens[start:], list(places), **shape)
     logprobs = (logits / temperature).log_softmax(-1)
     at = policy.tensor([places[node] for node in nodes])
     with torch.no_grad():
-        entropy = torch.special.entr(logprobs.exp()).sum(-1)
+        entropy = -(logprobs.exp() * logprobs.clamp(min=-1e4)).sum(-1)
+    values = None
+    if policy.head is not None:
+        firsts = at[[0, *accumulate(len(row) for row in rows[:-1])]]
+        values = policy.head(hidden.index_select(0, firsts).float()).flatten()
     # index_select, whose gradient adds up in a fixed order on a CPU; indexing's does not.
     ids = policy.tensor([token for row in rows for token in row.sample.ids])
-    return logprobs.flatten().index_select(0, at * logprobs.shape[1] + ids), entropy[at]
+    chosen = logprobs.flatten().index_select(0, at * logprobs.shape[1] + ids)
+    return Scores(rows, chosen, entropy[at], values)

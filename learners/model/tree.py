@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from agentflow_env.models import shared_length
 
 ROOT = -1
+FULL_PASS = 256
+"""A GPU takes about as long for fewer tokens as for this many."""
 
 
 class Tree:
@@ -20,6 +22,7 @@ class Tree:
         self._children: dict[tuple[int, int], int] = {}
         # Where the unbranched run of consecutive nodes that ends at each node begins.
         self._run_starts: list[int] = []
+        self._lately: dict[int, NDArray[np.bool_]] = {}
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -55,28 +58,45 @@ class Tree:
     def visible(self, start: int, stop: int) -> NDArray[np.bool_]:
         """For the nodes from `start` to `stop`, which of the first `stop` nodes each may see."""
         seen = np.zeros((stop - start, stop), dtype=bool)
-        for row, node in enumerate(range(start, stop)):
-            if self.parents[node] >= start:
-                seen[row] = seen[self.parents[node] - start]
-                seen[row, node] = True
+        # In sampling, most nodes' parents were in the call before.
+        known, self._lately = self._lately, dict(enumerate(seen, start))
+        for node, row in self._lately.items():
+            parent = self.parents[node]
+            if (above := self._lately.get(parent, known.get(parent))) is not None:
+                row[: parent + 1], row[node] = above[: parent + 1], True
                 continue
             while node != ROOT:
-                seen[row, self._run_starts[node] : node + 1] = True
+                row[self._run_starts[node] : node + 1] = True
                 node = self.parents[self._run_starts[node]]
         return seen
 
 
-def pack(rows: Sequence[Sequence[int]], max_nodes: int) -> Iterator[list[int]]:
-    """Divide rows among trees of at most `max_nodes`. A longer row gets a tree to itself."""
+def pack(rows: Sequence[Sequence[int]], max_nodes: int) -> Iterator[tuple[list[int], int]]:
+    """The rows and size of each tree of at most `max_nodes`. A longer row gets one to itself."""
     members: list[int] = []
     size = 0
     # In sorted order, a row shares the most with the one before it.
     for i in sorted(range(len(rows)), key=lambda i: list(rows[i])):
         new = len(rows[i]) - (shared_length(rows[i], rows[members[-1]]) if members else 0)
         if members and new and size + new > max_nodes:
-            yield members
+            yield members, size
             members, size, new = [], 0, len(rows[i])
         members.append(i)
         size += new
     if members:
-        yield members
+        yield members, size
+
+
+def rows_are_cheaper(rows: Sequence[int], trunk: int, trees: Sequence[int], width: int) -> bool:
+    """On a GPU, whether rows of these lengths take less work than a trunk and these trees.
+
+    A layer's linear part costs a token as much as 6 * width keys do. A plain row reads half of
+    its keys. A tree reads all, with a kernel that takes a mask and is taken to be half as quick.
+    """
+
+    def cost(tokens: int, keys: float) -> float:
+        return max(tokens, FULL_PASS) * (6 * width + keys)
+
+    as_trees = sum(cost(size, 2 * (trunk + size)) for size in trees)
+    as_trees += cost(trunk, trunk / 2) if trunk else 0
+    return sum(cost(length, length / 2) for length in rows) < as_trees

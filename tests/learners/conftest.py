@@ -1,14 +1,14 @@
+import os
 import random
 
 import pytest
 import torch
 
-from agentflow_env.learners.algorithm import Episode
+from agentflow_env.learners.batch import Episode, Row
 from agentflow_env.learners.flow_grpo import FlowGRPO
-from agentflow_env.learners.policy import Policy
-from agentflow_env.learners.prompt import Hints
-from agentflow_env.learners.sampler import make_sampler
-from agentflow_env.learners.scoring import Row
+from agentflow_env.learners.model.policy import Policy
+from agentflow_env.learners.model.prompt import Hints
+from agentflow_env.learners.planner import make_sampler
 from agentflow_env.trajectory import Trajectory
 
 
@@ -51,6 +51,7 @@ def make_groups():
 def make_algorithm(tiny, tmp_path, root, monkeypatch):
     """Flow-GRPO on a tiny model and on an env that knows nothing of this project."""
     monkeypatch.syspath_prepend(root / "tests" / "learners")
+    monkeypatch.setenv("PYTHONPATH", str(root / "tests" / "learners"), prepend=os.pathsep)
 
     def make(run="run", kind=FlowGRPO, **settings):
         small = {

@@ -1,13 +1,15 @@
 """A text env that knows nothing of this project: write small letters, for one turn or two."""
 
+import os
+
 import gymnasium as gym
 
 
 class Letters(gym.Env):
     observation_space = action_space = gym.spaces.Text(100)
 
-    def __init__(self, outage_every=0):
-        self.outage_every = outage_every
+    def __init__(self, outage_every=0, scale=1, fatal_on_rank=None):
+        self.outage_every, self.scale, self.fatal_on_rank = outage_every, scale, fatal_on_rank
 
     def reset(self, *, seed=None, options=None):
         assert options is None
@@ -21,7 +23,9 @@ class Letters(gym.Env):
         self.turns -= 1
         if self.outage_every and (self.number + len(action)) % self.outage_every == 0:
             return "", 100.0, False, True, {"outage": "the scorer is down"}
-        reward = sum("a" <= c <= "z" for c in action[:6]) / 6
+        if os.environ.get("RANK") == str(self.fatal_on_rank):
+            raise OSError("this node's disk is gone")
+        reward = self.scale * sum("a" <= c <= "z" for c in action[:6]) / 6
         return "Again.", 0 if self.turns else reward, not self.turns, False, {}
 
 

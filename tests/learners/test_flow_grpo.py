@@ -3,11 +3,16 @@ import math
 import pytest
 import torch
 
-from agentflow_env.learners.algorithm import Episode, Tokens
+from agentflow_env.learners.batch import Episode, Row, Sample, Tokens
 from agentflow_env.learners.flow_grpo import FlowGRPO
-from agentflow_env.learners.sampler import Sample
-from agentflow_env.learners.scoring import Row
-from agentflow_env.learners.update import accumulate, assign_credit, make_optimizer, update
+from agentflow_env.learners.model.scoring import Scores
+from agentflow_env.learners.update import (
+    accumulate,
+    assign_credit,
+    make_optimizer,
+    score_beforehand,
+    update,
+)
 from agentflow_env.trajectory import Trajectory
 
 
@@ -21,6 +26,7 @@ def weights_of(policy):
 
 def learn(policy, groups, **settings):
     algorithm, optimizer = FlowGRPO(warmup_steps=0, **settings), make_optimizer(policy)
+    score_beforehand(algorithm, policy, groups, 1)
     assign_credit(algorithm, groups)
     return update(algorithm, policy, optimizer, groups, 1), optimizer
 
@@ -38,7 +44,9 @@ def test_the_loss_against_a_case_worked_out_on_paper(make_policy, monkeypatch):
     for row, reference in zip(rows, [[0.15, 0.05], [0.22], [0.05, 0.2]], strict=True):
         row.old, row.reference = torch.full((len(row),), 0.1).log(), torch.tensor(reference).log()
         row.sample.logprobs = row.old.tolist()
-    monkeypatch.setattr("agentflow_env.learners.update.score", lambda *_: [(rows, new, new)])
+    monkeypatch.setattr(
+        "agentflow_env.learners.update.score", lambda *_: [Scores(rows, new, new, None)]
+    )
     algorithm = FlowGRPO(beta=0.1)
     assign_credit(algorithm, groups)
     sums = accumulate(algorithm, make_policy(), rows)
@@ -50,7 +58,7 @@ def test_the_loss_against_a_case_worked_out_on_paper(make_policy, monkeypatch):
 
 
 def test_l7_the_baseline_is_over_episodes_not_turns():
-    found = FlowGRPO().advantages([episode(1, 5)] * 4 + [episode(0, 5, 5, 5)] * 4)
+    found = FlowGRPO().advantages([[episode(1, 5)] * 4 + [episode(0, 5, 5, 5)] * 4])
     size = math.sqrt(7 / 8)
     assert found == [pytest.approx([size])] * 4 + [pytest.approx([-size] * 3)] * 4
 
@@ -58,19 +66,20 @@ def test_l7_the_baseline_is_over_episodes_not_turns():
 @pytest.mark.parametrize("rewards", [[0.1] * 7, [0, 0], [1], [0.1 + 0.2, 0.3]])
 def test_l8_equal_rewards_and_lone_survivors_get_zeros(rewards):
     group = [episode(reward, 2) for reward in rewards]
-    assert FlowGRPO().advantages(group) == [[0]] * len(rewards)
+    assert FlowGRPO().advantages([group]) == [[0]] * len(rewards)
     assert FlowGRPO(beta=0.1).keep(group)
     assert not FlowGRPO(beta=0).keep(group)
 
 
 def test_l9_rewards_are_not_rounded():
-    assert FlowGRPO().advantages([episode(r, 1) for r in (0, 0.5, True)]) == [[-1], [0], [1]]
+    assert FlowGRPO().advantages([[episode(r, 1) for r in (0, 0.5, True)]]) == [[-1], [0], [1]]
 
 
 def test_l10_extreme_ratios_leave_the_loss_and_gradient_finite():
     new = torch.tensor([-1.0, -1.0, -500.0], requires_grad=True)
     old, reference = torch.tensor([-500.0, -500.0, -1.0]), torch.tensor([-1.0, -1.0, -1.0])
-    loss, _ = FlowGRPO().loss(Tokens(new, old, reference, torch.tensor([0.0, -1.0, 1.0])))
+    rows = [Row([1], Sample([2]), advantage) for advantage in (0.0, -1.0, 1.0)]
+    loss, _ = FlowGRPO().loss(Tokens(rows, new, old, reference))
     loss.sum().backward()
     assert loss.isfinite().all()
     assert new.grad.isfinite().all()
@@ -148,3 +157,13 @@ def test_the_reference_stays_the_starting_model(tiny, make_policy, make_groups, 
 def test_schedules(schedule, rates):
     algorithm = FlowGRPO(learning_rate=4, steps=5, warmup_steps=2, schedule=schedule)
     assert [algorithm.rate_at(step) for step in range(1, 6)] == pytest.approx(rates)
+
+
+def test_importance_weights_follow_the_samplers_gap_up_to_the_cap(make_policy, monkeypatch):
+    # The trainer's probabilities are 0.5, 1 and 10 times the sampler's.
+    new = torch.tensor([0.05, 0.1, 0.5]).log().requires_grad_()
+    row = Row([1], Sample([2, 2, 2], torch.tensor([0.1, 0.1, 0.05]).log().tolist()), 1.0, 1.0)
+    scores = [Scores([row], new, new, None)]
+    monkeypatch.setattr("agentflow_env.learners.update.score", lambda *_: scores)
+    accumulate(FlowGRPO(importance_cap=3), make_policy(), [row])
+    assert new.grad.tolist() == pytest.approx([-0.5, -1, -3])

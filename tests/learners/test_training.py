@@ -1,5 +1,6 @@
 import json
 import signal
+import sys
 from collections import defaultdict
 
 import peft
@@ -11,11 +12,15 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agentflow_env import InputError, Outage
-from agentflow_env.learners import loop
-from agentflow_env.learners.checkpoints import best_checkpoint, list_checkpoints
+from agentflow_env.learners import command, loop
+from agentflow_env.learners.flow_grpo import FlowGRPO
+from agentflow_env.learners.keeping import folder
+from agentflow_env.learners.keeping.checkpoints import best_checkpoint, list_checkpoints
 from agentflow_env.learners.loop import train
 from agentflow_env.learners.planner import export, load_planner
 from agentflow_env.learners.run import Run
+
+QWEN = "Qwen/Qwen2.5-7B-Instruct"
 
 
 def lines(path):
@@ -67,16 +72,21 @@ def test_samples_come_from_the_latest_weights(make_algorithm, tmp_path):
     assert max(row["sampler_gap"] for row in lines(tmp_path / "run/metrics.jsonl")[1:]) < 1e-4
 
 
-def test_ctrl_c_saves_and_the_resume_is_exact(make_algorithm, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("number", "leaves"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+)
+def test_a_signal_saves_and_the_resume_is_exact(
+    make_algorithm, tmp_path, monkeypatch, number, leaves
+):
     train(make_algorithm("whole"))
     update = loop.update
 
     def interrupted(*args):
         if args[-1] == 3:
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(number)
         return update(*args)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(leaves):
         patch.setattr(loop, "update", interrupted)
         train(make_algorithm())
     assert [path.name for path in list_checkpoints(tmp_path / "run")] == ["step-000003"]
@@ -166,9 +176,38 @@ def test_a_run_folder_is_never_overwritten(make_algorithm, tmp_path):
         ({"model": "./missing"}, "no folder"),
         ({"device": "quantum"}, "No device"),
         ({"resume": True}, "holds no run"),
+        ({"fsdp": True}, "start this with torchrun"),
+        ({"run_ahead": True}, "pass --vllm too"),
+        ({"vllm": "localhost"}, "a whole address"),
+        ({"vllm": "http://127.0.0.1:9", "lora_rank": 0}, "is sent adapters"),
     ],
 )
 def test_bad_settings_leave_no_folder_behind(make_algorithm, tmp_path, settings, message):
     with pytest.raises(InputError, match=message):
         train(make_algorithm(**settings))
     assert not (tmp_path / "run").exists()
+
+
+def test_without_the_barrier_the_same_episodes_are_played(make_algorithm, tmp_path):
+    train(make_algorithm("together", steps=2))
+    train(make_algorithm("free", steps=2, barrier=False))
+    assert outcome(tmp_path / "free")[2] == outcome(tmp_path / "together")[2]
+
+
+@pytest.mark.parametrize("recipe", ["paper", "one-80gb", "one-24gb"])
+def test_a_recipe_is_read_and_its_command_resumes_on_another_server(root, monkeypatch, recipe):
+    def start(algorithm):
+        folder.choose(algorithm)
+        with folder.claim(algorithm.run_dir, algorithm, "model"):
+            started.append(algorithm)
+
+    started, path = [], root / f"recipes/{recipe}.toml"
+    monkeypatch.setattr(command, "train", start)
+    moved = [] if recipe == "one-24gb" else ["--engine", f"openai:{QWEN}@http://other:1/v1"]
+    for more in ([], ["--resume", *moved], ["--resume", "--no-gradient-checkpointing"]):
+        monkeypatch.setattr(
+            sys, "argv", ["train", "--config", str(path), "--run-dir", "run", *more]
+        )
+        command.main(FlowGRPO)
+    assert [algorithm.gradient_checkpointing for algorithm in started] == [True, True, False]
+    assert started[0].barrier == (recipe == "one-24gb")

@@ -3,11 +3,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentflow_env import InputError
+from agentflow_env.learners.batch import Row, Sample, rows_of
 from agentflow_env.learners.flow_grpo import FlowGRPO
-from agentflow_env.learners.policy import Policy
-from agentflow_env.learners.sampler import Sample
-from agentflow_env.learners.scoring import Row, score
-from agentflow_env.learners.tree import Tree, pack
+from agentflow_env.learners.model.attention import Branches
+from agentflow_env.learners.model.policy import Policy
+from agentflow_env.learners.model.probe import check_fit
+from agentflow_env.learners.model.scoring import score
+from agentflow_env.learners.model.tree import Tree, pack, rows_are_cheaper
 from agentflow_env.learners.update import accumulate, assign_credit
 
 ROWS = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=8), min_size=1, max_size=8)
@@ -19,6 +22,7 @@ def test_a_node_sees_exactly_its_own_row(rows, start):
     paths = [tree.add(row) for row in rows]
     assert len(tree) == len({tuple(row[: i + 1]) for row in rows for i in range(len(row))})
     start = min(start, len(tree) - 1)
+    tree.visible(start // 2, start)  # Its rows are reused.
     visible = tree.visible(start, len(tree))
     for path in paths:
         for depth, node in enumerate(path):
@@ -30,25 +34,31 @@ def test_a_node_sees_exactly_its_own_row(rows, start):
 @given(ROWS, st.integers(1, 20))
 def test_packing_keeps_every_row_and_the_cap(rows, cap):
     parts = list(pack(rows, cap))
-    assert sorted(i for part in parts for i in part) == list(range(len(rows)))
-    for part in parts:
+    assert sorted(i for part, _ in parts for i in part) == list(range(len(rows)))
+    for part, size in parts:
         tree = Tree()
         longest = max(len(tree.add(rows[i])) for i in part)
-        assert len(tree) <= max(cap, longest)
+        assert size == len(tree) <= max(cap, longest)
 
 
 def outcome(policy, groups, **settings):
     """Each row's log-probabilities, and the gradient of the whole batch."""
     algorithm = FlowGRPO(beta=0, **settings)
     assign_credit(algorithm, groups)
-    rows = [row for group in groups for episode in group for row in episode.rows]
-    for row in rows:
-        row.old = None
+    rows = rows_of(groups)
     policy.model.zero_grad()
     accumulate(algorithm, policy, rows)
     gradient = torch.cat([p.grad.flatten() for p in policy.parameters])
     assert gradient.norm() > 1e-3
-    return torch.cat([row.old for row in rows]), gradient
+    with torch.no_grad():
+        found = {
+            id(row): logprobs
+            for scores in score(policy, rows, algorithm.temperature, algorithm.max_nodes)
+            for row, logprobs in zip(
+                scores.rows, scores.logprobs.split([*map(len, scores.rows)]), strict=True
+            )
+        }
+    return torch.cat([found[id(row)] for row in rows]), gradient
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3"])
@@ -87,7 +97,7 @@ def test_the_tree_equals_dense_rows_on_a_real_model(smol, make_policy, make_grou
 
 def test_dense_rows_equal_the_plain_model(make_policy):
     policy = make_policy(dense=True)
-    [(_, logprobs, entropy)] = score(policy, [Row([5, 6, 7], Sample([8, 9]))], 0.5, 99)
+    [(_, logprobs, entropy, _)] = score(policy, [Row([5, 6, 7], Sample([8, 9]))], 0.5, 99)
     logits = policy.model(torch.tensor([[5, 6, 7, 8]])).logits[0, 2:]
     expected = torch.distributions.Categorical(logits=logits / 0.5)
     torch.testing.assert_close(logprobs, expected.log_prob(torch.tensor([8, 9])))
@@ -116,3 +126,56 @@ def test_l11_logits_are_taken_at_action_tokens_only(tiny, dense):
     head.register_forward_hook(lambda module, inputs, output: places.append(output.shape[1]))
     list(score(policy, [Row([5] * 500 + [i], Sample([8, 9, 10])) for i in (1, 2)], 1.0, 999))
     assert sum(places) == 6
+
+
+@given(ROWS, st.integers(0, 30), st.sampled_from([0, 5]))
+def test_attention_by_branches_equals_one_mask(rows, start, trunk):
+    tree = Tree()
+    for row in rows:
+        tree.add([9] * trunk + row)
+    visible = tree.visible(min(start, len(tree) - 1), len(tree))
+    torch.manual_seed(start)
+    query, key, value = torch.randn(6, len(visible), 4), *torch.randn(2, 2, len(tree), 4)
+    expected = torch.nn.functional.scaled_dot_product_attention(
+        query, key, value, torch.tensor(visible), scale=0.3, enable_gqa=True
+    )
+    found = Branches(visible, "cpu").attend(query, key, value, 0.3)
+    torch.testing.assert_close(found, expected.transpose(0, 1))
+
+
+@pytest.mark.parametrize(("lora_rank", "lora_layers"), [(4, 0.5), (0, 1.0)])
+def test_gradient_checkpointing_runs_layers_again_to_the_same_gradient(
+    make_policy, make_groups, lora_rank, lora_layers
+):
+    found, calls = [], []
+    for recompute in (False, True):
+        policy = make_policy(lora_rank=lora_rank, lora_layers=lora_layers, recompute=recompute)
+        groups = make_groups(policy)
+        *_, top = (m for name, m in policy.model.named_modules() if name.endswith("self_attn"))
+        top.register_forward_pre_hook(lambda *_, recompute=recompute: calls.append(recompute))
+        found.append(outcome(policy, groups, max_nodes=20))
+    torch.testing.assert_close(*found)
+    assert calls.count(True) > calls.count(False)
+
+
+def test_a_gpu_takes_rows_only_where_they_share_little():
+    assert not rows_are_cheaper([1_500] * 8, 1_000, [2_000], width=3_584)
+    assert rows_are_cheaper([2_000] * 8, 20, [7_920, 7_920], width=3_584)
+    assert not rows_are_cheaper([40] * 100, 0, [4_000], width=3_584)  # Short rows leave it idle.
+
+
+def test_the_probe_runs_a_full_pass_and_names_the_fix_if_it_does_not_fit(make_policy):
+    policy, lengths, room = make_policy(), [], 500
+
+    def embed(module, inputs):
+        lengths.append(inputs[0].shape[1])
+        if lengths[-1] > room:
+            raise torch.OutOfMemoryError
+
+    policy.model.get_input_embeddings().register_forward_pre_hook(embed)
+    check_fit(policy, prompt=400, action=10, max_nodes=300)
+    assert lengths[0] == 399
+    assert 260 < lengths[1] <= 300
+    assert all(parameter.grad is None for parameter in policy.parameters)
+    with pytest.raises(InputError, match=r"2,038 tokens .* --gradient-checkpointing"):
+        check_fit(policy, prompt=9_000, action=10, max_nodes=300)

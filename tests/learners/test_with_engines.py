@@ -5,7 +5,7 @@ import pytest
 from agentflow_env.engines.local import shared_local_model
 from agentflow_env.engines.request import Request
 from agentflow_env.errors import Fatal
-from agentflow_env.learners.checkpoints import list_checkpoints
+from agentflow_env.learners.keeping.checkpoints import list_checkpoints
 from agentflow_env.learners.loop import train
 
 JUDGE = """

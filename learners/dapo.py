@@ -1,0 +1,48 @@
+"""DAPO (Yu et al., 2025, arXiv:2503.14476): a higher upper clip, a mean over tokens, and
+dynamic sampling, which draws more tasks until enough groups have rewards that differ.
+
+Its penalty on overlong replies is left out, since the reward here is the judge's alone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agentflow_env.learners.algorithm import ByTurn, over_tokens
+from agentflow_env.learners.batch import Group, has_signal, without_outages
+from agentflow_env.learners.collect import Collector
+from agentflow_env.learners.command import main
+from agentflow_env.learners.flow_grpo import FlowGRPO
+
+
+@dataclass
+class DAPO(FlowGRPO):
+    """Train a planner in the live loop with DAPO."""
+
+    clip_high: float = 0.28
+    """The ratio is clipped at 1 + clip_high."""
+    max_draws: int = 3
+    """The most times that --groups tasks are played for one batch."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(1, "max_draws")
+
+    def collect(self, collector: Collector, step: int) -> Sequence[Group]:
+        """Any surplus of the last draw is learned from too, since it is paid for."""
+        played: list[Group] = []
+        for draw in range(self.max_draws):
+            played += collector.play(step, draw)
+            if sum(map(self.keep, without_outages(played))) >= self.groups:
+                break
+        return played
+
+    def keep(self, group: Group) -> bool:
+        return has_signal(group)
+
+    def weights(self, groups: Sequence[Group]) -> ByTurn:
+        """The mean over the tokens of the groups that are kept."""
+        return over_tokens(groups, [group for group in groups if self.keep(group)])
+
+
+if __name__ == "__main__":
+    main(DAPO)

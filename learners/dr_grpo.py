@@ -1,0 +1,42 @@
+"""Dr. GRPO (Liu et al., 2025, arXiv:2503.20783): GRPO without its two normalisations.
+
+Dividing by a group's spread favours the easiest and hardest tasks, and dividing by a reply's
+length goes easy on long wrong replies.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from agentflow_env.learners.algorithm import ByTurn
+from agentflow_env.learners.batch import Group, episodes_of
+from agentflow_env.learners.command import main
+from agentflow_env.learners.flow_grpo import FlowGRPO
+
+
+@dataclass
+class DrGRPO(FlowGRPO):
+    """Train a planner in the live loop with Dr. GRPO."""
+
+    clip_high: float = 0.2
+    """The ratio is clipped at 1 + clip_high."""
+    episode_tokens: int = 120
+    """The constant that replaces an episode's length: about the most that one may write."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(1, "episode_tokens")
+
+    def compare(self, rewards: Sequence[float]) -> list[float]:
+        """R - mean R."""
+        mean = fmean(rewards)
+        return [reward - mean for reward in rewards]
+
+    def weights(self, groups: Sequence[Group]) -> ByTurn:
+        """The same for every token of every batch."""
+        batch = episodes_of(groups)
+        return [[1 / (len(batch) * self.episode_tokens)] * len(e.rows) for e in batch]
+
+
+if __name__ == "__main__":
+    main(DrGRPO)

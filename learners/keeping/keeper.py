@@ -1,0 +1,109 @@
+"""Logging, saving and restoring a run. Every rank takes part, and one of them writes."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agentflow_env.errors import InputError, first_line
+from agentflow_env.files import write_json
+from agentflow_env.learners import ranks
+from agentflow_env.learners.keeping import checkpoints
+from agentflow_env.learners.keeping.folder import claim
+from agentflow_env.learners.keeping.logs import Logs
+from agentflow_env.learners.model.parallel import for_writer, like
+from agentflow_env.learners.planner import ModelPlanner
+from agentflow_env.learners.settings import Settings
+from agentflow_env.trajectory import Trajectory
+
+
+class Keeper:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        planner: ModelPlanner,
+        optimizer: torch.optim.Optimizer,
+    ) -> None:
+        self.folder, self._settings = folder, settings
+        self._planner, self._optimizer = planner, optimizer
+        self._state: dict[str, Any] = {"step": 0, "best_step": 0, "best_accuracy": None, "logs": {}}
+        self._saved_step = 0
+
+    @property
+    def step(self) -> int:
+        """The last step that is done."""
+        return int(self._state["step"])
+
+    @property
+    def best_step(self) -> int:
+        return int(self._state["best_step"] or self.step)
+
+    def open(self, stack: ExitStack, start: str) -> None:
+        """Claim the folder, and go back to its latest checkpoint if it has one."""
+        ranks.on_writer(lambda: stack.enter_context(claim(self.folder, self._settings, start)))
+        if state := ranks.on_writer(lambda: checkpoints.latest_state(self.folder)):
+            self._state, self._saved_step = state, state["step"]
+            self.restore(self.step, with_optimizer=True)
+
+        def open_logs() -> None:
+            logs = Logs(self.folder, self._state["logs"], self.step + 1 if state else 0)
+            self._logs = stack.enter_context(closing(logs))
+
+        ranks.on_writer(open_logs)
+
+    def record(
+        self, step: int, figures: Mapping[str, float], episodes: Sequence[Trajectory] = ()
+    ) -> None:
+        """Log a step that is done, and save it if that is due."""
+        ranks.on_writer(lambda: self._logs.write(step, figures, episodes))
+        self._state["step"] = step
+        accuracy, best = figures.get("validation/accuracy"), self._state["best_accuracy"]
+        if step and accuracy is not None and (best is None or accuracy >= best):
+            self._state.update(best_step=step, best_accuracy=accuracy)
+        settings = self._settings
+        if step % settings.save_every == 0 or step in (self._state["best_step"], settings.steps):
+            self.save()
+
+    def save(self) -> None:
+        if self._saved_step == self.step:
+            return
+        weights, optimizer = self._planner.policy.weights(), self._optimizer.state_dict()
+        optimizer["state"] = {
+            i: {name: for_writer(value) for name, value in own.items()}
+            for i, own in sorted(optimizer["state"].items())
+        }
+        ranks.on_writer(partial(self._write, weights, optimizer))
+        self._saved_step = self.step
+
+    def restore(self, step: int, with_optimizer: bool = False) -> None:
+        ranks.each(partial(self._read, step, with_optimizer))
+
+    def _write(self, weights: dict[str, Tensor], optimizer: dict[str, Any]) -> None:
+        self._state.update(version=checkpoints.FORMAT_VERSION, logs=self._logs.lengths())
+        with checkpoints.writing(checkpoints.checkpoint_path(self.folder, self.step)) as folder:
+            self._planner.save(folder, weights)
+            torch.save(optimizer, folder / "optimizer.pt")
+            write_json(folder / checkpoints.STATE_FILE, self._state)
+        checkpoints.prune(self.folder, self._settings.keep_last)
+
+    def _read(self, step: int, with_optimizer: bool) -> None:
+        path, policy = checkpoints.checkpoint_path(self.folder, step), self._planner.policy
+        try:
+            policy.restore(path)
+            if with_optimizer:
+                saved = torch.load(path / "optimizer.pt", "cpu", weights_only=True, mmap=True)
+                parameters = policy.parameters
+                saved["state"] = {
+                    i: {name: like(parameters[i], value).clone() for name, value in own.items()}
+                    for i, own in saved["state"].items()
+                }
+                self._optimizer.load_state_dict(saved)
+        except Exception as error:  # safetensors, pickle and zip each have their own.
+            raise InputError(
+                f"Cannot load {path} ({first_line(error)}): move it away to use an earlier one."
+            ) from None

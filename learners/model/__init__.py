@@ -1,0 +1,1 @@
+"""The planner's language model, and running it on trees of tokens."""

@@ -1,0 +1,70 @@
+"""PPO (Schulman et al., 2017, arXiv:1707.06347), with GAE (arXiv:1506.02438) over turns.
+
+The value of a turn is a linear head on the last hidden state of its prompt, so the critic shares
+the planner's passes and its adapter.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from agentflow_env.learners.algorithm import ByTurn, whitened
+from agentflow_env.learners.batch import Episode, Group, Tokens, episodes_of
+from agentflow_env.learners.command import main
+from agentflow_env.learners.flow_grpo import FlowGRPO
+
+
+@dataclass
+class PPO(FlowGRPO):
+    """Train a planner in the live loop with PPO."""
+
+    clip_high: float = 0.2
+    """The ratio is clipped at 1 + clip_high."""
+    gamma: float = 1.0
+    """The discount for each turn."""
+    gae_lambda: float = 0.95
+    """1 trusts the reward alone, and 0 the next turn's value."""
+    value_weight: float = 0.5
+    """The weight of the value's squared error in the loss."""
+
+    smallest_group = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(0, "gamma", "gae_lambda", most=1)
+        self.require(0, "value_weight")
+
+    def make_head(self, width: int) -> torch.nn.Module:
+        """It starts at 0. The norm keeps its steps alike in every model."""
+        linear = torch.nn.Linear(width, 1)
+        torch.nn.init.zeros_(linear.weight)
+        torch.nn.init.zeros_(linear.bias)
+        return torch.nn.Sequential(torch.nn.LayerNorm(width, elementwise_affine=False), linear)
+
+    def keep(self, group: Group) -> bool:
+        return True
+
+    def advantages(self, groups: Sequence[Group]) -> ByTurn:
+        return whitened(groups, [self._estimate(episode) for episode in episodes_of(groups)])
+
+    def loss(self, tokens: Tokens) -> tuple[Tensor, dict[str, Tensor]]:
+        loss, figures = super().loss(tokens)
+        assert tokens.values is not None
+        targets = tokens.spread([row.target for row in tokens.rows])
+        error = (tokens.spread(tokens.values) - targets) ** 2
+        return loss + self.value_weight * error, figures | {"value_error": error}
+
+    def _estimate(self, episode: Episode) -> list[float]:
+        """GAE, from the last turn back. It also gives each turn the target of its value."""
+        found, advantage, ahead = [], 0.0, episode.reward
+        for row in reversed(episode.rows):
+            advantage = ahead - row.value + self.gamma * self.gae_lambda * advantage
+            row.target, ahead = row.value + advantage, self.gamma * row.value
+            found.append(advantage)
+        return found[::-1]
+
+
+if __name__ == "__main__":
+    main(PPO)

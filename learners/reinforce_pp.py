@@ -1,0 +1,55 @@
+"""REINFORCE++ (Hu et al., 2025, arXiv:2501.03262): advantages normalised over the whole batch.
+
+The KL penalty is part of the reward, not of the loss. It is charged a turn at a time, where the
+paper charges it a token at a time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from agentflow_env.learners.algorithm import ByTurn, over_tokens, whitened
+from agentflow_env.learners.batch import Episode, Group, Tokens, episodes_of
+from agentflow_env.learners.command import main
+from agentflow_env.learners.flow_grpo import FlowGRPO
+
+ROUNDING = 0.01
+"""A smaller KL may be rounding, which normalising would blow up among equal rewards."""
+
+
+@dataclass
+class ReinforcePP(FlowGRPO):
+    """Train a planner in the live loop with REINFORCE++."""
+
+    clip_high: float = 0.2
+    """The ratio is clipped at 1 + clip_high."""
+
+    smallest_group = 1
+
+    def keep(self, group: Group) -> bool:
+        return True
+
+    def advantages(self, groups: Sequence[Group]) -> ByTurn:
+        return whitened(groups, [self._returns(episode) for episode in episodes_of(groups)])
+
+    def weights(self, groups: Sequence[Group]) -> ByTurn:
+        return over_tokens(groups, groups)
+
+    def penalty(self, kl: Tensor, tokens: Tokens) -> Tensor:
+        return torch.zeros_like(kl)
+
+    def _returns(self, episode: Episode) -> list[float]:
+        """The reward, less the penalties from each turn on."""
+        gaps = [
+            0.0 if row.reference is None else sum(row.sample.logprobs) - row.reference.sum().item()
+            for row in episode.rows
+        ]
+        gaps = [gap if abs(gap) > ROUNDING else 0.0 for gap in gaps]
+        return [episode.reward - self.beta * rest for rest in accumulate(reversed(gaps))][::-1]
+
+
+if __name__ == "__main__":
+    main(ReinforcePP)

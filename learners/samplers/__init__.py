@@ -1,0 +1,1 @@
+"""Samplers: token ids and seeds in, ids and their log-probabilities out."""

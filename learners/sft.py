@@ -1,0 +1,71 @@
+"""Supervised training on saved episodes: the offline baseline of arXiv:2510.05592.
+
+Make a teacher's episodes with `agentflow eval --planner TEACHER --split train`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from torch import Tensor
+
+from agentflow_env.errors import InputError
+from agentflow_env.evaluation.folder import read_episodes
+from agentflow_env.learners.algorithm import Algorithm, ByTurn, over_tokens
+from agentflow_env.learners.batch import Episode, Group, Tokens, episodes_of
+from agentflow_env.learners.collect import Collector, pick
+from agentflow_env.learners.command import main
+from agentflow_env.trajectory import Trajectory
+
+
+@dataclass
+class SFT(Algorithm):
+    """Train a planner to write the actions of saved episodes."""
+
+    trajectories: str | None = None
+    """The folder of a run or an evaluation, or its trajectories.jsonl."""
+    successful_only: bool = False
+    """Use only the episodes with the full reward."""
+    temperature: float = 1.0
+    """The logits are divided by this."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.run_ahead or not self.barrier or self.importance_cap != Algorithm.importance_cap:
+            raise InputError(
+                "SFT samples nothing: drop --run-ahead, --no-barrier, --importance-cap."
+            )
+        if self.trajectories:
+            self.trajectories = str(Path(self.trajectories).expanduser().resolve())
+        if not self.resume and not self._saved:
+            raise InputError("No episode to learn from: check --trajectories, --successful-only.")
+
+    @cached_property
+    def _saved(self) -> list[Trajectory]:
+        found = read_episodes(Path(self.trajectories)) if self.trajectories else []
+        scored = [episode for episode in found if episode.outage is None and episode.actions]
+        return [e for e in scored if e.reward >= 1 or not self.successful_only]
+
+    def collect(self, collector: Collector, step: int) -> Sequence[Group]:
+        """As many episodes as the other algorithms play, each a group of its own."""
+        size, groups = self.groups * self.group_size, []
+        for place in range(size):
+            saved = self._saved[pick(self.seed, (step - 1) * size + place, len(self._saved))]
+            rows = [*map(collector.planner.as_row, saved.observations, saved.actions)]
+            groups.append([Episode(replace(saved, step=step, group=place), rows)])
+        return groups
+
+    def advantages(self, groups: Sequence[Group]) -> ByTurn:
+        return [[1.0] * len(episode.rows) for episode in episodes_of(groups)]
+
+    def weights(self, groups: Sequence[Group]) -> ByTurn:
+        return over_tokens(groups, groups)
+
+    def loss(self, tokens: Tokens) -> tuple[Tensor, dict[str, Tensor]]:
+        """Cross-entropy."""
+        return -tokens.logprobs, {}
+
+
+if __name__ == "__main__":
+    main(SFT)

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# The paper's run on three nodes: the first serves and the others train. Never run.
+#   VLLM_ENV=/path/to/vllm/env sbatch recipes/paper.sbatch
+# Submit it from the clone, on a file system that all nodes share.
+#SBATCH --job-name=agentflow
+#SBATCH --nodes=3
+#SBATCH --gpus-per-node=4
+#SBATCH --ntasks-per-node=1
+#SBATCH --exclusive
+#SBATCH --time=24:00:00
+#SBATCH --requeue
+set -euo pipefail
+
+model=Qwen/Qwen2.5-7B-Instruct
+run=runs/paper
+mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
+server=http://${nodes[0]}:8000
+VLLM_API_KEY=$(head -c 24 /dev/urandom | base64)
+export VLLM_API_KEY
+
+PATH=$VLLM_ENV/bin:$PATH srun --nodes=1 --ntasks=1 --nodelist="${nodes[0]}" \
+  recipes/serve.sh "$model" --host 0.0.0.0 --tensor-parallel-size 4 &
+serving=$!
+until curl --silent --fail "$server/health"; do
+  kill -0 "$serving"
+  sleep 10
+done
+
+resume=()
+[ ! -f "$run/config.json" ] || resume=(--resume)
+srun --nodes=2 --ntasks=2 --exclude="${nodes[0]}" \
+  ./run torchrun --nnodes 2 --nproc-per-node 4 \
+  --rdzv-backend c10d --rdzv-id "$SLURM_JOB_ID" --rdzv-endpoint "${nodes[1]}:29500" \
+  learners/flow_grpo.py --config recipes/paper.toml --run-dir "$run" "${resume[@]}" \
+  --vllm "$server" --engine "openai:$model@$server/v1" --engine-args api_key_env=VLLM_API_KEY

@@ -1,0 +1,19 @@
+"""Trains several times under one torchrun, which is slow to start. Each rank notes each end."""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+from agentflow_env.learners import ranks
+from agentflow_env.learners.loop import train
+
+if __name__ == "__main__":
+    jobs, ends = Path(sys.argv[1]), {}
+    with ranks.joined("cpu"):
+        for name, algorithm in pickle.loads(jobs.read_bytes()).items():
+            try:
+                ends[name] = train(algorithm)
+            except OSError as error:
+                ends[name] = str(error)
+        jobs.with_name(f"ends-{ranks.rank()}.json").write_text(json.dumps(ends))

@@ -1,0 +1,106 @@
+import json
+import pickle
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from agentflow_env.learners.keeping.checkpoints import checkpoint_path
+from agentflow_env.learners.loop import train
+from agentflow_env.learners.ppo import PPO
+
+# Three groups and passes of a few rows, so that the ranks' work is unequal in both phases.
+UNEQUAL = {"groups": 3, "max_nodes": 20, "eval_limit": 3, "max_grad_norm": 1e6, "save_every": 1}
+CASES = {
+    "lora": {"lora_layers": 0.5},
+    "full": {"lora_rank": 0, "beta": 0.1, "learning_rate": 1e-3},
+    "again": {"gradient_checkpointing": True, "epochs": 2, "minibatches": 2, "beta": 0.1},
+    "dense": {"dense": True, "max_grad_norm": 0.01},
+    "head": {"kind": PPO},
+    "idle rank": {"groups": 1, "eval_limit": 1, "max_nodes": 999},
+}
+
+
+@pytest.fixture
+def torchrun(python, free_port):
+    def run(*args):
+        where = ("--master-addr", "127.0.0.1", "--master-port", free_port())
+        done = python("-m", "torch.distributed.run", *where, "--nproc-per-node", 2, *args)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def on_two_ranks(torchrun, root, tmp_path):
+    def run(algorithms):
+        (tmp_path / "jobs").write_bytes(pickle.dumps(algorithms))
+        torchrun(root / "tests/learners/on_ranks.py", tmp_path / "jobs")
+        first, second = (json.loads((tmp_path / f"ends-{i}.json").read_text()) for i in (0, 1))
+        assert first == second
+        return first
+
+    return run
+
+
+def gradient(run, step):
+    """AdamW's running mean of it."""
+    state = torch.load(checkpoint_path(run, step) / "optimizer.pt")["state"]
+    return torch.cat([state[i]["exp_avg"].flatten() for i in sorted(state)])
+
+
+def lines(run, name):
+    return [json.loads(line) for line in (run / name).read_text().splitlines()]
+
+
+def assert_alike(run, expected, step):
+    ours, theirs = gradient(run, step), gradient(expected, step)
+    assert (ours - theirs).norm() < 1e-3 * theirs.norm(), run.name
+    assert lines(run, "trajectories.jsonl")[-1]["step"] == step
+    for a, b in zip(*(lines(r, "trajectories.jsonl") for r in (run, expected)), strict=False):
+        assert a == b | {"advantages": pytest.approx(b["advantages"], abs=1e-3)}
+    for a, b in zip(*(lines(r, "metrics.jsonl") for r in (run, expected)), strict=False):
+        for name in ("step", "reward", "grad_norm", "kl", "entropy"):
+            assert a.get(name) == pytest.approx(b.get(name), rel=1e-3, abs=1e-6), name
+    saved = (checkpoint_path(r, step).glob("*model.safetensors") for r in (run, expected))
+    weights = [load_file(path) for [path] in saved]
+    assert weights[0].keys() == weights[1].keys()
+    assert torch.cat([(weights[0][k] - w).flatten() for k, w in weights[1].items()]).std() < 1e-4
+
+
+@pytest.mark.parametrize("fsdp", [False, True], ids=["ddp", "fsdp"])
+def test_l6_l16_two_ranks_learn_what_one_process_does(make_algorithm, on_two_ranks, tmp_path, fsdp):
+    def make(run, case, **settings):
+        return make_algorithm(f"{case}-{run}", **UNEQUAL | CASES[case] | settings)
+
+    for case in CASES:
+        train(make("one", case, steps=2))
+    train(make("grown", "full", steps=1))
+    jobs = {case: make("two", case, steps=1, fsdp=fsdp) for case in CASES}
+    jobs["grown"] = make("grown", "full", steps=2, fsdp=fsdp, resume=True)
+    jobs["no signal"] = make("flat", "lora", steps=2, fsdp=fsdp, env_args=("scale=0",))
+    jobs["bf16"] = make("bf16", "full", steps=1, fsdp=fsdp, precision="bf16")
+    jobs["bf16 lora"] = make("bf16", "lora", steps=1, fsdp=fsdp, precision="bf16")
+    jobs["failure"] = make("failing", "lora", fsdp=fsdp, env_args=("fatal_on_rank=1",))
+    ends = on_two_ranks(jobs)
+
+    for case in CASES:
+        assert_alike(tmp_path / f"{case}-two", tmp_path / f"{case}-one", 1)
+        assert len(list((tmp_path / f"{case}-two").glob("events.*"))) == 1
+        train(make("two", case, steps=2, resume=True))
+        assert_alike(tmp_path / f"{case}-two", tmp_path / f"{case}-one", 2)
+    assert_alike(tmp_path / "full-grown", tmp_path / "full-one", 2)
+    assert ends["no signal"]["steps"] == 2
+    for run in ("full-bf16", "lora-bf16"):
+        assert gradient(tmp_path / run, 1).dtype == torch.float32
+    assert ends["failure"] == "this node's disk is gone"
+
+
+def test_the_command_runs_under_torchrun(torchrun, make_algorithm, root, tiny, tmp_path):
+    flags = ("--env-id", "stranger:Letters-v0", "--model", tiny, "--device", "cpu", "--steps", 1)
+    small = ("--groups", 2, "--eval-limit", 3, "--max-action-tokens", 6)
+    printed = torchrun(root / "learners/flow_grpo.py", *flags, *small)
+    assert printed.count("Run folder") == printed.count("See the curves") == 1
+    [run] = (tmp_path / "runs").iterdir()
+    assert json.loads((run / "summary.json").read_text())["eval_after"]["n"] == 3

@@ -1,0 +1,108 @@
+import json
+import threading
+
+import pytest
+
+from agentflow_env import InputError, Outage
+from agentflow_env.learners import loop
+from agentflow_env.learners.keeping.checkpoints import list_checkpoints
+from agentflow_env.learners.loop import train
+from agentflow_env.learners.model.prompt import Hints
+from agentflow_env.learners.samplers.served import ServedSampler
+from agentflow_env.learners.samplers.tree import TreeSampler
+
+
+@pytest.fixture
+def vllm(serve, tiny, make_algorithm):
+    from vllm_stand_in import StandIn
+
+    def start(**settings):
+        server = serve(stand_in := StandIn(tiny, **settings))
+        server.engine = stand_in
+        return server
+
+    return start
+
+
+def curve(run, name):
+    rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [row[name] for row in rows if name in row]
+
+
+@pytest.mark.parametrize("temperature", [0.5, 1.3])
+def test_l2_l3_l13_samples_come_from_the_latest_weights(
+    make_algorithm, vllm, tmp_path, temperature
+):
+    server = vllm()
+    train(make_algorithm(vllm=server.url, learning_rate=0.1, temperature=temperature, beta=0.01))
+    assert len(gaps := curve(tmp_path / "run", "sampler_gap")) == 4
+    assert max(gaps) < 1e-4
+    assert curve(tmp_path / "run", "kl")[-1] > 0.1  # Old weights would have shown.
+    assert list(server.engine.models) == ["base"]
+    assert not (tmp_path / "run/adapters").exists()
+
+
+def test_it_ends_actions_where_our_own_sampler_does(make_policy, vllm, tmp_path):
+    policy, server, prompts = make_policy(), vllm(), [[5, 6, token] for token in range(20, 40)]
+    hints = Hints(stop_pattern="[a-z]", max_action_tokens=4)
+    served = ServedSampler(policy, hints, server.url + "/v1/", tmp_path)
+    served.refresh()
+    server.engine.aborts = 2
+    found = [s.sample(prompts, range(20), 0) for s in (served, TreeSampler(policy, hints))]
+    assert {sample.cut for sample in found[0]} == {True, False}
+    for theirs, ours in zip(*found, strict=True):
+        assert (theirs.ids, theirs.text, theirs.cut) == (ours.ids, ours.text, ours.cut)
+        assert theirs.logprobs == pytest.approx(ours.logprobs, abs=1e-4)
+
+
+def test_running_ahead_samples_during_the_update_and_one_step_behind(
+    make_algorithm, vllm, serve, tmp_path, monkeypatch
+):
+    engine, asked, update, overlapped = vllm().engine, threading.Event(), loop.update, []
+    updating = threading.Event()
+
+    def answer(request):
+        if request.fields.get("temperature") == 0.8 and "planner-1-" in request.fields["model"]:
+            asked.set()
+            updating.wait(60)
+        return engine(request)
+
+    def watched(*args):
+        if args[-1] == 2:  # Step 3 is sampled now, with the weights that step 1 left.
+            overlapped.append(asked.wait(60))
+            updating.set()
+        return update(*args)
+
+    monkeypatch.setattr(loop, "update", watched)
+    settings = {"vllm": serve(answer).url, "run_ahead": True, "eval_every": 3, "beta": 0.01}
+    train(make_algorithm(**settings))
+    train(make_algorithm(**settings, steps=6, resume=True))
+    assert overlapped == [True]
+    stale = [gap > 1e-3 for gap in curve(tmp_path / "run", "sampler_gap")]
+    assert stale == [False, True, True, True, False, True]
+
+
+def test_a_server_that_goes_away_leaves_a_saved_run(make_algorithm, vllm, tmp_path, monkeypatch):
+    server, update = vllm(), loop.update
+    with monkeypatch.context() as patch, pytest.raises(Outage, match="Check the server"):
+        patch.setattr(
+            loop, "update", lambda *args: (args[-1] == 2 and server.stop()) or update(*args)
+        )
+        train(make_algorithm(vllm=server.url))
+    assert [path.name for path in list_checkpoints(tmp_path / "run")] == ["step-000002"]
+    assert train(make_algorithm(vllm=vllm().url, resume=True))["steps"] == 4
+
+
+@pytest.mark.parametrize(
+    ("server", "message"),
+    [
+        ({"logprobs_mode": "raw"}, "--logprobs-mode processed_logprobs"),
+        ({"lora": False}, "recipes/serve.sh"),
+        ({"max_rank": 1}, "room for this rank"),
+        ({"max_len": 10}, "--max-model-len"),
+        ({"max_len": 19}, "ended an action after"),
+    ],
+)
+def test_a_server_with_the_wrong_flags_is_refused(make_algorithm, vllm, server, message):
+    with pytest.raises(InputError, match=message):
+        train(make_algorithm(vllm=vllm(**server).url))
