@@ -2,6 +2,9 @@
 
 import json
 import os
+import platform
+import re
+import resource
 import subprocess
 import sys
 import time
@@ -16,19 +19,40 @@ def read(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    found = dict(re.findall(r"(?m)^(.*?)\s*: (.*)", info.read_text() if info.exists() else ""))
+    name = found.get("model name", platform.processor())
+    return f"{name} (family {found['cpu family']})" if "cpu family" in found else name
+
+
+def peak_gb(usage: resource.struct_rusage | None = None) -> float:
+    """The most memory that a process has held. Without `usage`, this one."""
+    peak = (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss
+    return round(peak * (1 if sys.platform == "darwin" else 1024) / 1e9, 2)
+
+
 def train(folder: Path, *flags: object, script: Path = FLOW_GRPO) -> dict[str, Any]:
     """The run's summary, with `minutes` and `peak_gb`. A finished run is not repeated."""
     cost = folder / "cost.json"
     if not cost.exists():
-        start = time.perf_counter()
+        began, start = time.time(), time.perf_counter()
         process = subprocess.Popen([sys.executable, script, "--run-dir", folder, *map(str, flags)])
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit(f"Training in {folder} failed. A timed run starts afresh: remove the folder.")
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         minutes = (time.perf_counter() - start) / 60
-        cost.write_text(json.dumps({"minutes": minutes, "peak_gb": peak / 1e9}))
+        cost.write_text(json.dumps({"minutes": minutes, "peak_gb": peak_gb(usage), "began": began}))
     return {**read(folder / "summary.json"), **read(cost)}
+
+
+def minutes_to(folder: Path, accuracy: float) -> float | None:
+    """From the command's start to the first validation score that is this high."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    events = EventAccumulator(str(folder)).Reload().Scalars("validation/accuracy")
+    began = read(folder / "cost.json")["began"]
+    return next(((e.wall_time - began) / 60 for e in events if e.value > accuracy - 1e-6), None)
 
 
 def evaluate(folder: Path, *flags: object) -> dict[str, Any]:

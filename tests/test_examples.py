@@ -2,18 +2,28 @@ from pathlib import Path
 
 import pytest
 
+# Each example's arguments, and something that it prints.
 EXPECTED = {
-    "custom_planner.py": "reward 1.0",
-    "custom_tool.py": "Reward: 1.0",
-    "own_data.py": "Reward: 1.0",
-    "use_trained_planner.py": "Step 1 gave search",
+    "custom_planner.py": ("", "reward 1.0"),
+    "custom_tool.py": ("", "Reward: 1.0"),
+    "openai_planner.py": ("able", "Step 1 gave calculator"),
+    "own_algorithm.py": (
+        "--model {tiny} --steps 1 --groups 1 --eval-limit 1 --max-action-tokens 2 --penalty 0.5",
+        "step 1/1",
+    ),
+    "own_data.py": ("", "Reward: 1.0"),
+    "train_with_trl.py": ("--model {tiny} --steps 1", "rewards/judged/mean"),
+    "use_trained_planner.py": ("", "Step 1 gave search"),
 }
 
 
 @pytest.mark.parametrize(
     "path", sorted(Path(__file__).parents[1].glob("examples/*.py")), ids=lambda path: path.name
 )
-def test_every_example_runs(python, path):
-    done = python(path)
+def test_every_example_runs(python, path, tiny, model_server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{model_server.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    arguments, expected = EXPECTED[path.name]
+    done = python(path, *(argument.format(tiny=tiny) for argument in arguments.split()))
     assert done.returncode == 0, done.stderr
-    assert EXPECTED[path.name] in done.stdout
+    assert expected in done.stdout

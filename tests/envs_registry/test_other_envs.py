@@ -109,3 +109,19 @@ def test_the_spellings_of_the_papers_code(names):
     assert gym.make("AgentFlow-Search-v0", tools=names.split()[3:]).metadata["tools"] == list(
         PAPERS_TOOLS[3:]
     )
+
+
+def test_in_the_monolithic_env_the_policy_alone_stops_and_answers():
+    env = gym.make("AgentFlow-Monolithic-v0", tasks=[{"question": "What is 3 + 1?", "answer": 4}])
+    for said, reward in (("4", 1), ("5", 0), (None, 0)):
+        env.reset()
+        for turn in range(1, 4):
+            observation, _, ended, *_ = env.step("Tool: calculator\nSub-goal: 3 + 1")
+            assert not ended
+            assert observation.count("Result: 4") == turn
+            assert "Check:" not in observation
+        last = f"Tool: answer\nSub-goal: {said}" if said else "Tool: calculator\nSub-goal: 4"
+        assert env.step(last)[1:3] == (reward, True)
+    env.reset()
+    assert env.step("Tool: answer\nSub-goal: 4")[1:3] == (1, True)
+    assert any("Tool: answer" in action for _, action in env.metadata["examples"])
