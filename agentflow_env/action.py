@@ -17,6 +17,7 @@ _NAME = (
 _LINE_LABEL = re.compile(rf"^[ \t>#*_`\d.)-]{{0,12}}{_NAME}", re.IGNORECASE | re.MULTILINE)
 _INLINE_LABEL = re.compile(rf"(?<!\w){_NAME}", re.IGNORECASE)
 _THINKING = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
+_BLOCK = re.compile(r"\s*```\w*[ \t]*\n(.*?)```", re.DOTALL)
 # What the authors' code calls the paper's tools, beside Python_Coder_Tool and the like.
 _ALIASES = {
     "generalistsolutiongenerator": "basegenerator",
@@ -62,7 +63,7 @@ def read_action(text: object, tools: Collection[str]) -> Action:
 
 def without_thinking(text: str) -> str:
     """The text after a thinking block. A block that never ends leaves nothing."""
-    return _THINKING.sub("", text)
+    return _THINKING.sub("", text) if "think>" in text else text
 
 
 def find_tool(name: str, tools: Collection[str]) -> str | None:
@@ -123,7 +124,7 @@ def _labelled_fields(text: str, labels: re.Pattern[str]) -> dict[str, str]:
 def _read_value(field: str, value: str) -> str:
     if field in ("context", "justification"):
         return _unwrap(value.strip().removesuffix("```").strip())
-    if field == "subgoal" and (block := re.match(r"\s*```\w*[ \t]*\n(.*?)```", value, re.DOTALL)):
+    if field == "subgoal" and (block := _BLOCK.match(value)):
         return block[1].strip()
     # Else it is one line, so that chatter or an invented result after it is left out.
     lines = (line.strip() for line in value.split("\n") if not line.strip().startswith("```"))

@@ -2,13 +2,11 @@
 
 import functools
 import hashlib
-import inspect
 import json
 import time
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any
 
@@ -37,8 +35,8 @@ class Boundary:
         self.usage: dict[str, Figures] = defaultdict(dict)
         self.command = ""
         """What the latest tool was given."""
-        self._asked: Counter[str] = Counter()
-        self._seconds = 0.0
+        self._asked: dict[str, int] = defaultdict(int)
+        self.seconds = 0.0
 
     def run(self, role: str, part: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call a module. Only the executor's failures can be the planner's; others are outages."""
@@ -79,24 +77,34 @@ class Boundary:
 
         return guarded
 
-    @contextmanager
-    def inside(self, part: str) -> Iterator[None]:
-        """Count what follows as one call of this part."""
-        token = _frame.set((self, part, self.usage[part]))
-        count(calls=1)
-        start, before = time.perf_counter(), self._seconds
-        try:
-            yield
-        finally:
-            _frame.reset(token)
-            own = time.perf_counter() - start - (self._seconds - before)
-            self._seconds += own
-            usage.spend(part, {"seconds": own})  # Not the episode's, whose `info` must repeat.
+    def inside(self, part: str) -> "_Call":
+        """Count what runs in this context as one call of the part."""
+        return _Call(self, part)
 
     def occasion(self, key: str) -> str:
         """A name for this call that is the same whenever the episode is played again."""
         self._asked[key] += 1
         return _digest(repr((self._seed, key, self._asked[key])))
+
+
+class _Call:
+    """A class, since `contextmanager` would take a tenth of a quick step."""
+
+    def __init__(self, boundary: Boundary, part: str) -> None:
+        self._boundary, self._part = boundary, part
+
+    def __enter__(self) -> None:
+        own = self._boundary.usage[self._part]
+        own["calls"] = own.get("calls", 0) + 1
+        self._token = _frame.set((self._boundary, self._part, own))
+        self._start = time.perf_counter() - self._boundary.seconds
+
+    def __exit__(self, *_: object) -> None:
+        _frame.reset(self._token)
+        seconds = time.perf_counter() - self._boundary.seconds - self._start  # Less inner calls.
+        self._boundary.seconds += seconds
+        # Seconds stay out of the episode's own usage, since its `info` must repeat.
+        usage.spend(self._part, {"calls": 1, "seconds": seconds})
 
 
 _frame: ContextVar[tuple[Boundary, str, Figures]] = ContextVar("frame")
@@ -158,7 +166,7 @@ def recorded(request: dict[str, Any], work: Callable[[], Any], deterministic: bo
 
 def resolve(value: Any) -> Any:
     """Wait for the value of an async part."""
-    if not inspect.isawaitable(value):
+    if not hasattr(value, "__await__"):
         return value
     import asyncio
 

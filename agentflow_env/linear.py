@@ -81,7 +81,9 @@ def _product(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
 def _forward(packed: Tensor, weight: Tensor, bias: Tensor | None, x: Tensor) -> Any:
     if not x.numel():
         return torch.nn.functional.linear(x, weight, bias)
-    return _Frozen.apply(x, packed, weight, bias) if x.requires_grad else _product(packed, bias, x)
+    if x.requires_grad:
+        return _Frozen.apply(x, packed, weight, bias)  # type: ignore[no-untyped-call]
+    return _product(packed, bias, x)
 
 
 class _Frozen(torch.autograd.Function):

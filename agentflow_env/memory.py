@@ -68,7 +68,8 @@ class Memory:
 
     def with_verdict(self, verdict: Verdict) -> "Memory":
         """The same memory, with the verifier's decision on its latest step."""
-        last = Step(**vars(self.steps[-1]) | {"verdict": verdict})
+        step = self.steps[-1]
+        last = Step(step.action, step.command, step.result, step.error, step.fault, verdict)
         return Memory(self.question, (*self.steps[:-1], last), self.analysis)
 
     @property
@@ -114,6 +115,8 @@ def _render_step(number: int, step: Step) -> str:
 
 def fit(text: str) -> str:
     """Cut to a field's budget, with later lines indented so that none passes for one of ours."""
+    if len(text) <= FIELD_CHARS and text.isprintable():
+        return text.strip()
     text = "\n  ".join(text.strip().splitlines())
     extra, head = len(text) - FIELD_CHARS, FIELD_CHARS * 2 // 3  # A conclusion comes last.
     return text if extra <= 0 else f"{text[:head]} [{extra} characters cut] {text[head + extra :]}"

@@ -5,6 +5,7 @@ One policy reads its history, calls the tools, decides when to stop and writes t
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from agentflow_env.envs_registry import search
 from agentflow_env.memory import Memory
@@ -46,7 +47,7 @@ RECIPE = replace(
     answer_turns=1,
     examples=[*search.RECIPE.examples[:4], *_ANSWERS, *search.RECIPE.examples[4:]],
 )
-_ALONE = {
+_ALONE: dict[str, Any] = {
     "analyzer": "none",
     "executor": "rule",
     "verifier": _has_answered,

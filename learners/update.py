@@ -149,4 +149,4 @@ def _score_all(
             own.append(
                 (places[id(row)], turns[i].clone(), 0 if values is None else values[i].item())
             )
-    return [(rows[i], *found) for share in ranks.gather(own) for i, *found in share]
+    return [(rows[i], turn, value) for share in ranks.gather(own) for i, turn, value in share]

@@ -93,6 +93,8 @@ def _quantity(text: str) -> tuple[Fraction, str] | None:
 
 def _date(text: str) -> tuple[str, datetime] | None:
     """Dates like 01/02/2024 are left as text, since their order is unknown."""
+    if not re.search(r"\d{4}", text):  # Trying the layouts is slow, and each has a year.
+        return None
     text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|\b(of|the|on)\b|(?<=\bsep)t\b", "", text)
     text = " ".join(re.findall(r"\w+", text))
     for precision, layouts in _DATE_FORMATS.items():

@@ -40,7 +40,7 @@ class Branches:
         own = (query @ own_keys.mT).masked_fill_(self._padding, -torch.inf)
         scores = torch.cat([query.flatten(1, 2) @ key[:, :trunk].mT, own.flatten(1, 2)], -1)
         shares = scores.softmax(-1, dtype=torch.float32).to(value.dtype)
-        mixed = shares[..., trunk:].unflatten(1, (nodes, -1)) @ own_values
+        mixed: Tensor = shares[..., trunk:].unflatten(1, (nodes, -1)) @ own_values
         mixed += (shares[..., :trunk] @ value[:, :trunk]).view_as(mixed)
         return mixed.transpose(0, 1).reshape(nodes, heads, -1)
 

@@ -62,7 +62,7 @@ def assert_alike(run, expected, step):
         assert a == b | {"advantages": pytest.approx(b["advantages"], abs=1e-3)}
     for a, b in zip(*(lines(r, "metrics.jsonl") for r in (run, expected)), strict=False):
         for name in ("step", "reward", "grad_norm", "kl", "entropy"):
-            assert a.get(name) == pytest.approx(b.get(name), rel=1e-3, abs=1e-6), name
+            assert a.get(name, -1) == pytest.approx(b.get(name, -1), rel=1e-3, abs=1e-6), name
     saved = (checkpoint_path(r, step).glob("*model.safetensors") for r in (run, expected))
     weights = [load_file(path) for [path] in saved]
     assert weights[0].keys() == weights[1].keys()
