@@ -102,7 +102,7 @@ def take_turns(
 ) -> dict[str, list[dict[str, Any]]]:
     """Each side loads its model and then waits for a line, so only one of them works at a time."""
     found: dict[str, list[dict[str, Any]]] = {name: [] for name in pythons}
-    settings = os.environ | {"OMP_NUM_THREADS": str(threads)}
+    settings = os.environ | {"OMP_NUM_THREADS": str(threads), "TRANSFORMERS_SDPA_FORCE_GQA": "1"}
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with tempfile.TemporaryDirectory() as folder:
         sides = {

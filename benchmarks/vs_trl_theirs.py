@@ -18,9 +18,16 @@ counts = {"prompt": 0, "generated": 0, "sampling": 0.0}
 
 # The quickest that were found on a CPU: docs/results.md lists what was tried.
 FASTEST = {
-    "per_device_train_batch_size": 2,
+    "per_device_train_batch_size": 1,
     "gradient_checkpointing": False,
     "pad_to_multiple_of": None,
+    # With small pages and passes, its generation shares the prompts' first tokens too.
+    "use_transformers_continuous_batching": True,
+    "transformers_continuous_batching_config": {
+        "page_size": 16,
+        "max_batch_tokens": 256,
+        "num_blocks": 256 + rows * (job["tokens"] // 16 + 6),
+    },
 } | job["trl"]
 
 
