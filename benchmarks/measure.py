@@ -32,18 +32,25 @@ def peak_gb(usage: resource.struct_rusage | None = None) -> float:
     return round(peak * (1 if sys.platform == "darwin" else 1024) / 1e9, 2)
 
 
-def train(folder: Path, *flags: object, script: Path = FLOW_GRPO) -> dict[str, Any]:
-    """The run's summary, with `minutes` and `peak_gb`. A finished run is not repeated."""
+def train(
+    folder: Path, *flags: object, script: Path = FLOW_GRPO, timed: bool = True
+) -> dict[str, Any]:
+    """The run's summary, with `minutes` and `peak_gb`. A finished run is not repeated.
+
+    A run that is not `timed` goes on from where it was stopped.
+    """
+    if not timed and (folder / "config.json").exists():
+        flags += ("--resume",)
     cost = folder / "cost.json"
     if not cost.exists():
         began, start = time.time(), time.perf_counter()
         process = subprocess.Popen([sys.executable, script, "--run-dir", folder, *map(str, flags)])
         _, status, usage = os.wait4(process.pid, 0)
         if status:
-            sys.exit(f"Training in {folder} failed. A timed run starts afresh: remove the folder.")
+            sys.exit(f"Training in {folder} failed. To time it afresh, remove the folder.")
         minutes = (time.perf_counter() - start) / 60
         cost.write_text(json.dumps({"minutes": minutes, "peak_gb": peak_gb(usage), "began": began}))
-    return {**read(folder / "summary.json"), **read(cost)}
+    return {**read(folder / "summary.json"), **read(cost), "to_0.90": minutes_to(folder, 0.9)}
 
 
 def minutes_to(folder: Path, accuracy: float) -> float | None:
@@ -67,7 +74,7 @@ def evaluate(folder: Path, *flags: object) -> dict[str, Any]:
 def print_table(rows: dict[str, dict[str, Any]]) -> None:
     """A Markdown row for each set of scores, with a column for each kind of task."""
     kinds = list(next(iter(rows.values()))["by_kind"])
-    header = ["planner", "n", "accuracy (95% interval)", *kinds, "minutes", "peak GB"]
+    header = ["planner", "n", "accuracy (95% interval)", *kinds, "minutes", "to 0.90", "peak GB"]
     print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for name, row in rows.items():
         cells = [
@@ -76,5 +83,5 @@ def print_table(rows: dict[str, dict[str, Any]]) -> None:
             "{:.3f} ({:.2f} to {:.2f})".format(row["accuracy"], *row["ci95"]),
         ]
         cells += [f"{row['by_kind'][kind]['accuracy']:.2f}" for kind in kinds]
-        cells += [f"{row[key]:.1f}" if key in row else "" for key in ("minutes", "peak_gb")]
+        cells += [f"{row[k]:.1f}" if row.get(k) else "" for k in ("minutes", "to_0.90", "peak_gb")]
         print(f"| {' | '.join(cells)} |")

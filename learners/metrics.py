@@ -51,7 +51,7 @@ def batch_figures(groups: Sequence[Group], tools: Iterable[str]) -> dict[str, fl
     episodes, rows = episodes_of(groups), rows_of(groups)
     return {
         "reward": fmean(episode.reward for episode in episodes_of(scored)),
-        "episodes": len(episodes),
+        "batch_episodes": len(episodes),
         "no_signal_groups": 1 - sum(map(has_signal, scored)) / len(groups),
         "action_tokens": fmean(map(len, rows)),
         "cut_actions": fmean(row.sample.cut for row in rows),

@@ -8,7 +8,8 @@ EXPECTED = {
     "custom_tool.py": ("", "Reward: 1.0"),
     "openai_planner.py": ("able", "Step 1 gave calculator"),
     "own_algorithm.py": (
-        "--model {tiny} --steps 1 --groups 1 --eval-limit 1 --max-action-tokens 2 --penalty 0.5",
+        "--model {tiny} --steps 1 --groups 1 --eval-limit 1 --max-action-tokens 2 --max-turns 1 "
+        "--penalty 0.5",
         "step 1/1",
     ),
     "own_data.py": ("", "Reward: 1.0"),
