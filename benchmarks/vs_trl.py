@@ -38,11 +38,13 @@ def main(
     threads: int = os.cpu_count() or 1,
     trl_env: Path = Path("runs/trl-env"),
     trl_settings: str = "{}",
+    our_settings: str = "{}",
 ) -> None:
     """
     Args:
         unkind: Short prompts that share nothing, and 256 tokens of reply instead of 16.
         trl_settings: JSON that overrides the GRPOConfig of vs_trl_theirs.py.
+        our_settings: JSON of our own flags, such as {"gradient_checkpointing": true}.
     """
     env = gym.make("AgentFlow-Search-v0")
     starts = [env.reset(options={"task": task}) for task in range(steps * groups)]
@@ -66,6 +68,7 @@ def main(
             "target_modules": LORA_TARGETS,
             "layers_to_transform": list(range(int(depth * (1 - usual.lora_layers)), depth)),
         },
+        "ours": json.loads(our_settings),
         "trl": json.loads(trl_settings),
     }
     counts = {

@@ -59,7 +59,7 @@ def main(job: dict[str, Any], stack: ExitStack) -> None:
     never = dict.fromkeys(("steps", "eval_every", "save_every"), 10**6)
     folder = Path(sys.argv[1], "ours")
     algorithm = EveryGroup(
-        env_id="Prompts-v0", run_dir=folder, device="cpu", **job["settings"] | never
+        env_id="Prompts-v0", run_dir=folder, device="cpu", **job["settings"] | job["ours"] | never
     )
     run = Run(algorithm, stack)
     run.planner.policy.end_ids = []

@@ -10,6 +10,7 @@ from agentflow_env.terminal import console, plain
 
 _TRAINING = {
     "AgentFlow-Search-v0": "A generated world of documents. Needs nothing.",
+    "AgentFlow-Monolithic-v0": "The same with no modules, as a baseline. Needs nothing.",
     "AgentFlow-Math-v0": "Generated word problems. Needs the sandbox.",
     "AgentFlow-Mixed-v0": "NQ and DeepMath. Needs the hub, an engine, a search key, the sandbox.",
 }

@@ -59,7 +59,7 @@ class Policy:
         if sharded:
             parallel.shard(self.model, self.device, self.dtype)
         else:
-            pack_frozen_layers(self.model.to(self.device))
+            pack_frozen_layers(self.model.to(self.device), copy=not recompute)
         self._trained = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
         self.head: torch.nn.Module | None = None
         self.version = 0
