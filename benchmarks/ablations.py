@@ -136,7 +136,9 @@ class Ablations:
             {
                 f"{part}: {new}": [
                     usual,
-                    self.score(part, planner, "--tool-args", f"search.{part}={new}"),
+                    self.score(
+                        part, planner, "--tool-args", "search.guess=true", f"search.{part}={new}"
+                    ),
                 ]
                 for part, new in changes.items()
             }

@@ -22,10 +22,11 @@ from agentflow_env.tools.index import Index
 from agentflow_env.tools.search import retrieve
 from agentflow_env.words import content_words
 
-# Chosen on the validation part of the training file.
+# Chosen on the training file alone.
 FLAGS = (
-    *("--tools", "search", "--max-turns", 2, "--learning-rate", 5e-4, "--steps", 12),
-    *("--eval-every", 6, "--env-args", f"examples={ROOT / 'benchmarks/two_wiki_examples.jsonl'}"),
+    *("--tools", "search", "--tool-args", "search.guess=true", "--max-turns", 2),
+    *("--learning-rate", 5e-4, "--steps", 16, "--eval-every", 8),
+    *("--env-args", f"examples={ROOT / 'benchmarks/two_wiki_examples.jsonl'}"),
 )
 
 

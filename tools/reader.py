@@ -9,13 +9,13 @@ QUESTION_CHARS = 500
 ANSWER_TOKENS = 20
 
 
-def read(question: str, passage: str, model: str = MODEL) -> str:
-    """The span that answers the question, or "" if the model finds none."""
+def read(question: str, passage: str, model: str = MODEL) -> tuple[str, bool]:
+    """The likeliest span, and whether the model prefers it to giving no answer."""
     return one_at_a_time(_find_span, question[:QUESTION_CHARS], passage, model)
 
 
 @lru_cache(maxsize=50_000)
-def _find_span(question: str, passage: str, name: str) -> str:
+def _find_span(question: str, passage: str, name: str) -> tuple[str, bool]:
     import torch
 
     tokenizer, model = load_encoder(name, "AutoModelForQuestionAnswering")
@@ -36,7 +36,5 @@ def _find_span(question: str, passage: str, name: str) -> str:
     inside = torch.tensor([part == 1 for part in inputs.sequence_ids()])
     allowed = (inside[:, None] & inside[None, :]).triu().tril(ANSWER_TOKENS - 1)
     spans = spans.masked_fill(~allowed, -torch.inf)
-    if spans.max() < no_answer:
-        return ""
     start, end = divmod(int(spans.argmax()), len(spans))
-    return passage[offsets[start][0] : offsets[end][1]].strip()
+    return passage[offsets[start][0] : offsets[end][1]].strip(), bool(spans.max() >= no_answer)

@@ -30,12 +30,15 @@ def make_search(
     retriever: str = "bm25",
     embedder: str | None = None,
     reader: str | bool | None = None,
+    guess: bool = False,
 ) -> Callable[[str], str]:
     """The `search` tool, over a corpus or a Search-R1 server whose address is the `retriever`."""
     if embedder and retriever not in ("dense", "hybrid"):
         raise InputError("search.embedder needs search.retriever to be dense or hybrid.")
     if reader is not None and model:
         raise InputError("search takes a reader or an engine, not both.")
+    if guess and (model or reader is False):
+        raise InputError("search.guess is for the reader: remove it.")
     passages = () if corpus is None else tuple(load_corpus(corpus, columns))
     find = _make_retriever(passages, str(retriever), embedder or dense.MODEL)
 
@@ -45,8 +48,13 @@ def make_search(
         if model or reader is False:
             return answer_from(found, question, model)
         name = reader if isinstance(reader, str) else MODEL
-        answers = (read(question, f"{p.title}. {p.text}", name) for p in found)
-        return next(filter(None, answers), "")
+        spans = []
+        for passage in found:
+            span, sure = read(question, f"{passage.title}. {passage.text}", name)
+            if span and sure:
+                return span
+            spans.append(span)
+        return spans[0] if guess and spans else ""
 
     vars(search)["corpus"] = corpus_name(passages)  # So that a result can say what was searched.
     return search
