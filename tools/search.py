@@ -50,7 +50,7 @@ def make_search(
         name = reader if isinstance(reader, str) else MODEL
         spans = []
         for passage in found:
-            span, sure = read(question, f"{passage.title}. {passage.text}", name)
+            span, sure = read(question, passage, name)
             if span and sure:
                 return span
             spans.append(span)

@@ -22,6 +22,16 @@ def test_search_gives_a_short_answer_or_nothing():
     assert search("zebra") == search("?") == ""
 
 
+def test_a_guess_replaces_nothing_and_no_answer_runs_on_from_the_title():
+    corpus = [{"title": "Oslo", "text": "Oslo is the capital of Norway."}]
+    careful, bold = make_search(corpus), make_search(corpus, guess=True)
+    assert careful("What is the capital of Norway?") == "Oslo"
+    assert careful("Who is the mayor of Oslo?") == bold("zebra") == ""
+    assert "Oslo" in bold("Who is the mayor of Oslo?")
+    with pytest.raises(InputError, match="for the reader"):
+        make_search(corpus, reader=False, guess=True)
+
+
 def test_the_end_of_a_long_document_is_found():
     text = "The weather was mild. " * 500 + "The treasure is buried in Oslo."
     assert make_search([{"title": "Diary", "text": text}])("Where is the treasure?") == "Oslo"
