@@ -12,7 +12,7 @@ from agentflow_env.learners.model.scoring import score
 def check_fit(policy: Policy, prompt: int, action: int, max_nodes: int) -> None:
     """Run the longest prompt with a pass full of actions, beside the optimiser's state."""
     prompt = min(prompt, (policy.context or prompt + action) - action)
-    count = max(1, max_nodes // action) * ranks.count()
+    count = (1 if policy.dense else max(1, max_nodes // action)) * ranks.count()
     letters = policy.config.vocab_size
     actions = [
         [(i + place * (i // letters)) % letters for place in range(action)] for i in range(count)

@@ -70,3 +70,15 @@ def make_algorithm(tiny, tmp_path, root, monkeypatch):
         return kind(run_dir=tmp_path / run, **small | settings)
 
     return make
+
+
+@pytest.fixture
+def vllm(serve, tiny, make_algorithm):
+    from vllm_stand_in import StandIn
+
+    def start(**settings):
+        server = serve(stand_in := StandIn(tiny, **settings))
+        server.engine = stand_in
+        return server
+
+    return start

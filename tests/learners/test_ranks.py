@@ -70,7 +70,9 @@ def assert_alike(run, expected, step):
 
 
 @pytest.mark.parametrize("fsdp", [False, True], ids=["ddp", "fsdp"])
-def test_l6_l16_two_ranks_learn_what_one_process_does(make_algorithm, on_two_ranks, tmp_path, fsdp):
+def test_l6_l16_two_ranks_learn_what_one_process_does(
+    make_algorithm, on_two_ranks, vllm, tmp_path, fsdp
+):
     def make(run, case, **settings):
         return make_algorithm(f"{case}-{run}", **UNEQUAL | CASES[case] | settings)
 
@@ -82,6 +84,8 @@ def test_l6_l16_two_ranks_learn_what_one_process_does(make_algorithm, on_two_ran
     jobs["no signal"] = make("flat", "lora", steps=2, fsdp=fsdp, env_args=("scale=0",))
     jobs["bf16"] = make("bf16", "full", steps=1, fsdp=fsdp, precision="bf16")
     jobs["bf16 lora"] = make("bf16", "lora", steps=1, fsdp=fsdp, precision="bf16")
+    free = {"vllm": vllm().url, "run_ahead": True, "barrier": False}
+    jobs["served"] = make("served", "lora", steps=3, fsdp=fsdp, **free)
     jobs["failure"] = make("failing", "lora", fsdp=fsdp, env_args=("fatal_on_rank=1",))
     ends = on_two_ranks(jobs)
 
@@ -91,6 +95,10 @@ def test_l6_l16_two_ranks_learn_what_one_process_does(make_algorithm, on_two_ran
         train(make("two", case, steps=2, resume=True))
         assert_alike(tmp_path / f"{case}-two", tmp_path / f"{case}-one", 2)
     assert_alike(tmp_path / "full-grown", tmp_path / "full-one", 2)
+    first, *behind = (
+        row["sampler_gap"] for row in lines(tmp_path / "lora-served", "metrics.jsonl")[1:]
+    )
+    assert first < 1e-4 < min(behind)
     assert ends["no signal"]["steps"] == 2
     for run in ("full-bf16", "lora-bf16"):
         assert gradient(tmp_path / run, 1).dtype == torch.float32

@@ -12,18 +12,6 @@ from agentflow_env.learners.samplers.served import ServedSampler
 from agentflow_env.learners.samplers.tree import TreeSampler
 
 
-@pytest.fixture
-def vllm(serve, tiny, make_algorithm):
-    from vllm_stand_in import StandIn
-
-    def start(**settings):
-        server = serve(stand_in := StandIn(tiny, **settings))
-        server.engine = stand_in
-        return server
-
-    return start
-
-
 def curve(run, name):
     rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
     return [row[name] for row in rows if name in row]
