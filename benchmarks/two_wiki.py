@@ -25,7 +25,7 @@ from agentflow_env.words import content_words
 # Chosen on the training file alone.
 FLAGS = (
     *("--tools", "search", "--tool-args", "search.guess=true", "--max-turns", 2),
-    *("--learning-rate", 5e-4, "--steps", 16, "--eval-every", 8),
+    *("--learning-rate", 5e-4, "--steps", 24, "--eval-every", 8),
     *("--env-args", f"examples={ROOT / 'benchmarks/two_wiki_examples.jsonl'}"),
 )
 
