@@ -40,9 +40,11 @@ def watch(run: Run, counts: dict[str, Counter[str]]) -> None:
         if "_proj" in n and not p.requires_grad
     )
 
-    def counted(tokens: list[int], wanted: list[int], **shape: Any) -> Any:
+    def counted(
+        tokens: list[int], wanted: list[int], depths: Any = None, *more: Any, **shape: Any
+    ) -> Any:
         # A token must read its ancestors alone, however many keys a kernel really reads.
-        keys = sum(shape.get("depths") or range(len(tokens)))
+        keys = sum(depths or range(len(tokens)))
         attention = 4 * config.hidden_size * config.num_hidden_layers * keys
         linear, logits = 2 * body * len(tokens), 2 * head * len(wanted)
         backward = torch.is_grad_enabled()
@@ -55,7 +57,7 @@ def watch(run: Run, counts: dict[str, Counter[str]]) -> None:
             + backward * (share * (linear + 2 * attention) + logits),
             bytes=4 * (body * (1 + backward * share) + head * bool(wanted) * (1 + backward)),
         )
-        return plain(tokens, wanted, **shape)
+        return plain(tokens, wanted, depths, *more, **shape)
 
     policy.run = counted
 
