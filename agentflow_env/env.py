@@ -12,8 +12,7 @@ import numpy as np
 from agentflow_env.action import BadAction, read_action
 from agentflow_env.boundary import TOOL_TIMEOUT, Boundary, as_result
 from agentflow_env.calls.ledger import Ledger
-from agentflow_env.calls.retry import require_number
-from agentflow_env.errors import InputError, Outage, ToolError
+from agentflow_env.errors import InputError, Outage, ToolError, require_number
 from agentflow_env.memory import Memory, Step, Verdict
 from agentflow_env.modules import Analyzer, Executor, Generator, Judge, Tool, Verifier
 from agentflow_env.modules.executor import rule_executor

@@ -34,6 +34,13 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
+def require_number(name: str, value: object, least: float, whole: bool = False) -> None:
+    kinds = (int,) if whole else (int, float)
+    if isinstance(value, bool) or not isinstance(value, kinds) or not least <= value < 1e12:
+        kind = "whole number" if whole else "number"
+        raise InputError(f"{name} must be a {kind} from {least:g} up, not {value!r}.")
+
+
 def require_extra(module: str, extra: str) -> None:
     if importlib.util.find_spec(module) is None:
         raise Fatal(

@@ -52,7 +52,7 @@ class EnvFlags:
     generator: str | None = None
     """Your generator, likewise; or rule."""
     judge: str | None = None
-    """Your judge, likewise; or strict, exact, f1, gaia, math, choice, game24 or model."""
+    """Your judge, likewise; or strict, exact, f1, gaia, math, choice, game24, mixed or model."""
     max_turns: int | None = None
     """The turn budget of an episode."""
     record: str | None = None

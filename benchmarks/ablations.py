@@ -7,22 +7,24 @@ last checkpoint. --only runs some experiments. Each writes its table between its
 """
 
 import json
-import re
+import os
 import shutil
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
-from statistics import fmean
+from typing import Any, TypeVar
 
-import matplotlib.pyplot as plt
-import scipy.stats
 import tyro
+from ablations_page import Table, accuracy, curve, draw, gains, with_seeds, write_table
 from measure import ROOT, evaluate, train
 from two_wiki import FLAGS as TWO_WIKI_FLAGS
 
 from agentflow_env.envs_registry.examples import EXAMPLES
-from agentflow_env.evaluation.folder import Result, read_lines, read_results
-from agentflow_env.evaluation.stats import interval, paired_interval
+from agentflow_env.evaluation.folder import Result, read_results
 from agentflow_env.learners.keeping.checkpoints import best_checkpoint
 from agentflow_env.learners.settings import Settings
 
@@ -39,7 +41,12 @@ ALGORITHMS = (
 )
 WORLD = ("--env-args", "distractors=true")
 IDEAL = "agentflow_env.envs_registry.world.planners:ideal"
-Table = list[list[str]]
+SETTINGS = {
+    "one-update": ("--minibatches", 1),
+    "rate-5e-4": ("--learning-rate", 5e-4),
+    "rate-1e-3": ("--learning-rate", 1e-3),
+}
+T = TypeVar("T")
 
 
 @dataclass
@@ -47,7 +54,8 @@ class Ablations:
     two_wiki: Path
     """The folder that benchmarks/two_wiki.py takes."""
     only: tuple[str, ...] = ()
-    """Any of training, algorithms, modules, tool_use, turns, backbone, transfer, better_tools."""
+    """Any of training, algorithms, settings, modules, tool_use, turns, backbone, transfer and
+    better_tools."""
     out: Path = Path("runs/ablations")
     page: Path = ROOT / "docs/ablations.md"
     model: str = Settings.model
@@ -55,22 +63,31 @@ class Ablations:
     steps: int = 12
     limit: int = 100
     """Test tasks."""
+    seeds: int = 1
+    """For the algorithms and the settings. The first experiment always has three."""
+    jobs: int = 1
+    """Runs at once. More than one is for a GPU, which a small model leaves mostly idle."""
+
+    def __post_init__(self) -> None:
+        self._slots, self._stopped = threading.Semaphore(self.jobs), False
+        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def training(self) -> Table:
         rows = {
-            "frozen": [self.frozen()],
-            "frozen, larger": [self.score("larger", self.larger, *WORLD)],
-            "SFT": [self.sft(seed) for seed in range(3)],
-            "Flow-GRPO": [self.tested("flow_grpo", seed=seed) for seed in range(3)],
+            "SFT": self.each(self.sft, range(3)),
+            "Flow-GRPO": self.each(lambda seed: self.tested("flow_grpo", seed=seed), range(3)),
         }
-        return [["planner", "accuracy, over tasks", "each seed", "over seeds"]] + [
-            [name, accuracy(*results), *over_seeds(results)] for name, results in rows.items()
-        ]
+        return with_seeds(self.frozen(), {"untrained, larger": [self.frozen_larger()], **rows})
 
     def algorithms(self) -> Table:
-        results = {name: self.tested(name) for name in ALGORITHMS} | {"sft": self.sft(0)}
-        draw(self.out, results, self.frozen(), self.page.with_name("algorithms.png"))
-        return gains({name: [self.frozen(), result] for name, result in results.items()})
+        results = self.repeated(dict.fromkeys(ALGORITHMS, ()))
+        runs = {name: self.runs(name) for name in results}
+        results["sft"] = self.each(self.sft, range(self.seeds))
+        draw(self.page.with_name("algorithms.png"), self.frozen(), results, runs)
+        return self.with_rewards(results)
+
+    def settings(self) -> Table:
+        return self.with_rewards(self.repeated({"flow_grpo": (), **SETTINGS}))
 
     def modules(self) -> Table:
         alone = self.both("monolithic", "--env-id", "AgentFlow-Monolithic-v0", *WORLD)
@@ -78,7 +95,7 @@ class Ablations:
 
     def tool_use(self) -> Table:
         maths = self.both("maths", "--env-id", "AgentFlow-Math-v0")
-        table = [["env", "share of turns", "before", "after"]]
+        table = [["env, one seed", "share of turns", "before", "after"]]
         for env, results in {"Search": self.usual(), "Math": maths}.items():
             before, after = (result.summary["behaviour"] for result in results)
             shown = [name for name in before if name.startswith(("tool", "bad"))]
@@ -86,17 +103,19 @@ class Ablations:
         return table
 
     def turns(self) -> Table:
-        table, planner = [["turns", "accuracy", "turns taken"]], self.trained("flow_grpo")
-        for turns in (3, 5, 10):
-            result = self.score(f"turns-{turns}", planner, *WORLD, "hops=4", "--max-turns", turns)
-            taken = result.summary["behaviour"]["turns"]
-            table.append([str(turns), accuracy(result), f"{taken:.1f}"])
-        return table
+        planners = {"trained": self.trained("flow_grpo"), "ideal": IDEAL}
+
+        def row(turns: int) -> list[str]:
+            flags = (*WORLD, "hops=4", "--max-turns", turns)
+            own, ideal = (self.score(f"{n}-{turns}-turns", p, *flags) for n, p in planners.items())
+            taken = f"{own.summary['behaviour']['turns']:.1f}"
+            return [str(turns), accuracy(own), taken, accuracy(ideal)]
+
+        return [["turns allowed", "one seed", "turns taken", "ideal"], *self.each(row, (3, 5, 10))]
 
     def backbone(self) -> Table:
-        before = self.score("larger", self.larger, *WORLD)
         after = self.tested("backbone", "--model", self.larger, *WORLD)
-        return gains({self.model: self.usual(), self.larger: [before, after]})
+        return gains({self.model: self.usual(), self.larger: [self.frozen_larger(), after]})
 
     def transfer(self) -> Table:
         adapter, examples = self.out / "adapter", self.out / "renamed.jsonl"
@@ -114,22 +133,40 @@ class Ablations:
             "2Wiki": ("--tasks", self.two_wiki / "chain-test.jsonl", *self.corpus()),
         }
         planners = {"before": self.model, "after": adapter}
-        return gains(
-            {
-                name: [self.score(f"{name}-{when}", p, *flags) for when, p in planners.items()]
-                for name, flags in changes.items()
-            }
-        )
+
+        def row(name: str) -> list[Result]:
+            return [self.score(f"{name}-{when}", p, *changes[name]) for when, p in planners.items()]
+
+        return gains(dict(zip(changes, self.each(row, [*changes]), strict=True)))
 
     def better_tools(self) -> Table:
         tasks = ("--tasks", self.two_wiki / "chain-train.jsonl")
         tests = ("--eval-tasks", self.two_wiki / "chain-test.jsonl")
         usual = self.tested("2wiki", *tasks, *tests, *self.corpus(), *TWO_WIKI_FLAGS)
-        rows, planner = {}, self.out / "2wiki-0"
-        for part, new in {"reader": "deepset/roberta-base-squad2", "retriever": "hybrid"}.items():
-            flags = ("--tool-args", "search.guess=true", f"search.{part}={new}")
-            rows[f"{part}: {new}"] = [usual, self.score(part, planner, *flags)]
-        return gains(rows)
+        parts = {"reader": "deepset/roberta-base-squad2", "retriever": "hybrid"}
+
+        def swapped(part: str) -> Result:
+            flags = ("--tool-args", "search.guess=true", f"search.{part}={parts[part]}")
+            return self.score(part, self.out / "2wiki-0", *flags)
+
+        found = zip(parts.items(), self.each(swapped, [*parts]), strict=True)
+        return gains({f"{part}: {new}": [usual, result] for (part, new), result in found})
+
+    def repeated(self, flags: dict[str, tuple[object, ...]]) -> dict[str, list[Result]]:
+        def row(name: str) -> list[Result]:
+            own = (*flags[name], *WORLD)
+            return self.each(lambda seed: self.tested(name, *own, seed=seed), range(self.seeds))
+
+        return dict(zip(flags, self.each(row, [*flags]), strict=True))
+
+    def runs(self, name: str) -> list[Path]:
+        return [self.out / f"{name}-{seed}" for seed in range(self.seeds)]
+
+    def with_rewards(self, results: dict[str, list[Result]]) -> Table:
+        """With the last training reward, by which one can choose without looking at the test."""
+        last = ["" if n == "sft" else f"{curve(self.runs(n))[1][-1]:.2f}" for n in results]
+        rows = zip(with_seeds(self.frozen(), results), ["training reward", "", *last], strict=True)
+        return [[*row, cell] for row, cell in rows]
 
     def corpus(self) -> tuple[object, ...]:
         return "--corpus", self.two_wiki / "corpus.jsonl.gz"
@@ -137,10 +174,12 @@ class Ablations:
     def trained(self, name: str, *flags: object, seed: int = 0) -> Path:
         """Two updates a batch, or the ratio would stay 1. The last checkpoint is the one scored."""
         script = ROOT / f"learners/{name if name in (*ALGORITHMS, 'sft') else 'flow_grpo'}.py"
-        usual = ("--model", self.model, "--seed", seed, "--minibatches", 2, *(flags or WORLD))
+        # In fp32 on a GPU too, since bf16's rounding is far wider than GSPO's bounds.
+        usual = ("--model", self.model, "--seed", seed, "--minibatches", 2, "--precision", "fp32")
         # A run's own tests are cut to one task, since many runs share one untrained score.
         length = ("--steps", self.steps, "--eval-every", self.steps, "--eval-limit", 1)
-        train(folder := self.out / f"{name}-{seed}", *usual, *length, script=script, timed=False)
+        with self.turn_of(f"{name}-{seed}") as folder:
+            train(folder, *usual, *(flags or WORLD), *length, script=script, timed=False)
         return folder
 
     def tested(self, name: str, *flags: object, seed: int = 0) -> Result:
@@ -148,6 +187,9 @@ class Ablations:
 
     def frozen(self) -> Result:
         return self.score("frozen", self.model, *WORLD)
+
+    def frozen_larger(self) -> Result:
+        return self.score("larger", self.larger, *WORLD)
 
     def usual(self) -> list[Result]:
         return [self.frozen(), self.tested("flow_grpo")]
@@ -157,88 +199,41 @@ class Ablations:
         return [self.score(f"{name}-frozen", self.model, *env), self.tested(name, *env)]
 
     def sft(self, seed: int) -> Result:
-        teacher, tasks = self.out / "teacher", self.steps * Settings.groups
-        evaluate(teacher, "--planner", IDEAL, "--split", "train", "--limit", tasks, *WORLD)
+        tasks = self.steps * Settings.groups
+        with self.turn_of("teacher") as teacher:
+            evaluate(teacher, "--planner", IDEAL, "--split", "train", "--limit", tasks, *WORLD)
         # A step sees as many tasks as the others' do, each with the teacher's one episode.
         flags = ("--trajectories", teacher, "--successful-only", "--group-size", 1)
         return self.tested("sft", *flags, *WORLD, seed=seed)
 
     def score(self, name: str, planner: object, *flags: object) -> Result:
-        evaluate(self.out / name, "--planner", planner, "--limit", self.limit, *flags)
-        return read_results(self.out / name)[0]
+        with self.turn_of(name) as folder:
+            evaluate(folder, "--planner", planner, "--limit", self.limit, *flags)
+        return read_results(folder)[0]
+
+    def each(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        if self.jobs == 1:
+            return [work(item) for item in items]
+        with ThreadPoolExecutor(len(items)) as pool:
+            try:
+                return [job.result() for job in [pool.submit(work, item) for item in items]]
+            except KeyboardInterrupt:
+                self._stopped = True
+                raise
+
+    @contextmanager
+    def turn_of(self, name: str) -> Iterator[Path]:
+        """Wait for a free job, and for any other experiment that is making the same folder."""
+        with self._locks[name], self._slots:
+            if self._stopped:
+                raise KeyboardInterrupt
+            yield self.out / name
 
 
 EXPERIMENTS = (
-    *("training", "algorithms", "modules", "tool_use"),
+    *("training", "algorithms", "settings", "modules", "tool_use"),
     *("turns", "backbone", "transfer", "better_tools"),
 )
-
-
-def rewards(result: Result) -> list[float]:
-    return [0.0 if episode.outage else episode.reward for episode in result.episodes]
-
-
-def accuracy(*seeds: Result) -> str:
-    """With an interval over tasks, each of which counts with its mean over the seeds."""
-    means = [fmean(task) for task in zip(*map(rewards, seeds), strict=True)]
-    return "{:.2f} ({:.2f} to {:.2f})".format(fmean(means), *interval(means))
-
-
-def over_seeds(results: list[Result]) -> list[str]:
-    """Each seed's accuracy, and Student's interval for their mean."""
-    scores = [result.summary["accuracy"] for result in results]
-    if len(scores) == 1:
-        return ["", ""]
-    half = scipy.stats.t.ppf(0.975, len(scores) - 1) * scipy.stats.sem(scores)
-    low, high = max(0, fmean(scores) - half), min(1, fmean(scores) + half)
-    return [", ".join(f"{score:.2f}" for score in scores), f"{low:.2f} to {high:.2f}"]
-
-
-def gains(rows: dict[str, list[Result]]) -> Table:
-    table = [["", "before", "after", "gain"]]
-    for name, (before, after) in rows.items():
-        changes = [new - old for old, new in zip(rewards(before), rewards(after), strict=True)]
-        gain = "{:+.2f} ({:+.2f} to {:+.2f})".format(fmean(changes), *paired_interval(changes))
-        table.append([name, accuracy(before), accuracy(after), gain])
-    return table
-
-
-def draw(out: Path, results: dict[str, Result], frozen: Result, path: Path) -> None:
-    figure, (left, right) = plt.subplots(
-        1, 2, figsize=(10, 3.8), width_ratios=(3, 2), layout="constrained"
-    )
-    for place, (name, result) in enumerate(results.items()):
-        rows = [row for row in read_lines(out / f"{name}-0/metrics.jsonl") if "reward" in row]
-        played = list(accumulate(row["batch_episodes"] for row in rows))
-        smooth = [fmean(r["reward"] for r in rows[max(0, i - 2) : i + 1]) for i in range(len(rows))]
-        if name != "sft":  # Its reward is its teacher's.
-            left.plot(played, smooth, color=f"C{place}")
-        right.plot(result.summary["ci95"], [name, name], color=f"C{place}")
-        right.plot(result.summary["accuracy"], name, "o", color=f"C{place}")
-    right.axvline(frozen.summary["accuracy"], color="grey", linestyle=":")
-    left.set(title="Reward, over the last three batches", xlabel="episodes", ylim=(0, 1))
-    right.set(title="Test accuracy (dotted: untrained)", xlim=(0, 1))
-    right.invert_yaxis()
-    for axis in (left, right):
-        axis.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=130)
-
-
-def write_table(page: Path, name: str, table: Table) -> None:
-    """Between its marks, so that the prose around it stays."""
-    header, *rows = (f"| {' | '.join(row)} |" for row in table)
-    lines = [
-        f"<!-- {name} -->",
-        "",
-        header,
-        "|---" * len(table[0]) + "|",
-        *rows,
-        "",
-        "<!-- end -->",
-    ]
-    text, new = page.read_text() if page.exists() else "", "\n".join(lines)
-    text, found = re.subn(f"(?s)<!-- {name} -->.*?<!-- end -->", lambda _: new, text)
-    page.write_text(text if found else f"{text}\n{new}\n")
 
 
 def main(settings: Ablations) -> None:
@@ -249,8 +244,16 @@ def main(settings: Ablations) -> None:
     if (saved := settings.out / "sizes.json").exists() and saved.read_text() != sizes:
         raise SystemExit(f"{settings.out} was made with {saved.read_text()}: choose another --out.")
     saved.write_text(sizes)
-    for name in settings.only or EXPERIMENTS:
-        write_table(settings.page, name, getattr(settings, name)())
+    if settings.jobs > 1:
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+    writing = threading.Lock()
+
+    def run(name: str) -> None:
+        table = getattr(settings, name)()
+        with writing:
+            write_table(settings.page, name, table)
+
+    settings.each(run, settings.only or EXPERIMENTS)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,6 @@ def take_step(algorithm: Algorithm, run: Run, step: int) -> None:
     try:
         if run.validates(step):
             with clock("validation"):
-                figures |= run.validate()
+                figures |= run.held_out.validate()
     finally:  # The weights have changed, so the step counts even if a budget ends here.
         run.record(step, figures | clock.figures(), [e.trajectory for e in episodes_of(played)])

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from agentflow_env.calls.retry import require_number
-from agentflow_env.errors import InputError
+from agentflow_env.errors import InputError, require_number
 from agentflow_env.files import FORMAT_VERSION, read_json, require_empty, write_json
 from agentflow_env.learners.batch import Row, Sample
 from agentflow_env.learners.keeping.checkpoints import best_checkpoint, is_run, verify

@@ -1,4 +1,4 @@
-"""One run's parts, new or resumed, and its scores on held-out tasks."""
+"""One run's parts, new or resumed."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -9,15 +9,13 @@ import torch
 
 from agentflow_env.calls.usage import Meter
 from agentflow_env.errors import InputError
-from agentflow_env.evaluation.playing import EPISODES_AT_ONCE, act_with, make_split, plan_episodes
-from agentflow_env.evaluation.summary import summarise
-from agentflow_env.files import FORMAT_VERSION, read_json, write_json
+from agentflow_env.evaluation.playing import EPISODES_AT_ONCE, make_split
 from agentflow_env.learners import ranks
 from agentflow_env.learners.algorithm import Algorithm
 from agentflow_env.learners.collect import Collector
+from agentflow_env.learners.held_out import HeldOut
 from agentflow_env.learners.keeping import folder
 from agentflow_env.learners.keeping.keeper import Keeper
-from agentflow_env.learners.keeping.report import show_result
 from agentflow_env.learners.metrics import Clock, usage_of_all
 from agentflow_env.learners.model.policy import Policy
 from agentflow_env.learners.model.probe import check_fit
@@ -27,11 +25,9 @@ from agentflow_env.learners.samplers.served import ServedSampler
 from agentflow_env.learners.seeds import derive
 from agentflow_env.learners.update import make_optimizer
 from agentflow_env.rollout import Envs
-from agentflow_env.terminal import console, make_progress, plain, play_with_bar, show_usage
+from agentflow_env.terminal import console, make_progress, plain, show_usage
 from agentflow_env.trajectory import Trajectory
 
-# Far from the test's seeds, which count up from 0, for envs where a seed is a task.
-VALIDATION_SEED = 10**9
 CHARS_PER_TOKEN = 3
 LARGE_GAP = 0.5
 
@@ -60,6 +56,9 @@ class Run:
         self._bar = self._bars.add_task(
             "training", total=settings.steps, completed=self.keeper.step
         )
+        self.held_out = HeldOut(
+            self.folder, self._envs, self.collector, settings.eval_limit, self._bars
+        )
         counts = {split: envs.metadata.get("num_tasks") for split, envs in self._envs.items()}
         where = f" and {ranks.count() - 1} more" if ranks.count() > 1 else ""
         console.print(plain(f"Training {settings.model} on {self.planner.policy.device}{where}"))
@@ -70,18 +69,12 @@ class Run:
     def begin(self) -> None:
         """Take the scores that are due: the untrained planner's, or one that a stop cut short."""
         if not ranks.on_writer((self.folder / "eval_before.json").exists):
-            self._test("before")
+            self.held_out.test("before")
         if self.validates(self.keeper.step) and not self.keeper.validated:
-            self.keeper.record(self.keeper.step, self.validate())
+            self.keeper.record(self.keeper.step, self.held_out.validate())
 
     def validates(self, step: int) -> bool:
         return step % self.settings.eval_every == 0 or step == self.settings.steps
-
-    def validate(self) -> dict[str, float]:
-        episodes = self._play("validation", "validation", VALIDATION_SEED)
-        result = summarise(episodes, self._envs["validation"].metadata)
-        kinds = {f"validation/{k}": part["accuracy"] for k, part in result["by_kind"].items()}
-        return {"validation/accuracy": result["accuracy"], **kinds}
 
     def record(
         self, step: int, figures: Mapping[str, float], episodes: Sequence[Trajectory]
@@ -100,25 +93,12 @@ class Run:
     def finish(self) -> dict[str, Any]:
         """Score the best checkpoint on the test tasks, and write the summary."""
         self.keeper.restore(self.keeper.best_step)
-        self._test("after")
+        self.held_out.test("after")
         self._bars.stop()
         show_usage(usage_of_all(self._meter))
-        return ranks.on_writer(self._sum_up)
-
-    def _sum_up(self) -> dict[str, Any]:
-        summary: dict[str, Any] = {
-            "version": FORMAT_VERSION,
-            "steps": self.keeper.step,
-            "best_step": self.keeper.best_step,
-        }
-        episodes = []
-        for name in ("eval_before", "eval_after"):
-            saved = read_json(self.folder / f"{name}.json")
-            summary[name] = saved["scores"]
-            episodes.append([Trajectory(**episode) for episode in saved["episodes"]])
-        write_json(self.folder / "summary.json", summary)
-        show_result(self.folder, summary, *episodes)
-        return summary
+        return ranks.on_writer(
+            lambda: self.held_out.sum_up(self.keeper.step, self.keeper.best_step)
+        )
 
     def _make_envs(self, split: str, stack: ExitStack) -> Envs:
         settings, kwargs = self.settings, self.settings.env_kwargs()
@@ -144,25 +124,6 @@ class Run:
             longest = len(fixed) + metadata.get("longest_memory", 0) // CHARS_PER_TOKEN
             check_fit(policy, longest, action, settings.max_nodes)
         return planner
-
-    def _play(self, split: str, label: str, first_seed: int = 0) -> list[Trajectory]:
-        envs, act = self._envs[split], act_with(self.planner)
-        own = ranks.share(plan_episodes(envs, self.settings.eval_limit, first_seed=first_seed))
-
-        def play_share() -> Sequence[Trajectory]:
-            play_with_bar(self._bars, label, envs, act, own)
-            return own
-
-        ranks.each(self.collector.wait)
-        with self.planner.playing():
-            return ranks.unshare(ranks.each(play_share))
-
-    def _test(self, when: str) -> None:
-        episodes = self._play("test", f"test, {when} training")
-        scores = summarise(episodes, self._envs["test"].metadata)
-        saved = {"version": FORMAT_VERSION, "scores": scores, "episodes": list(map(vars, episodes))}
-        ranks.on_writer(lambda: write_json(self.folder / f"eval_{when}.json", saved))
-        console.print(f"Test accuracy {when} training: {scores['accuracy']:.3f}")
 
 
 def _make_policy(settings: Algorithm, start: str, device: str) -> Policy:

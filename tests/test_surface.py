@@ -14,8 +14,24 @@ import gymnasium as gym
 import agentflow_env
 from agentflow_env import cli, learners
 from agentflow_env.cli.train import ALGORITHMS
+from agentflow_env.engines.engine import Engine
+from agentflow_env.engines.local import LocalModel
+from agentflow_env.engines.served import ServedModel
+from agentflow_env.envs_registry import toolbox
+from agentflow_env.envs_registry.judges import JUDGES
 from agentflow_env.envs_registry.settings import EnvSettings
 from agentflow_env.learners.settings import Settings, flag
+
+TOOL_SETTINGS = {
+    "search": (toolbox.make_search, 3),
+    "python": (toolbox.Sandbox, 0),
+    "python_coder": (toolbox.Sandbox, 0),
+    "base_generator": (toolbox.make_base_generator, 1),
+    "google_search": (toolbox.make_google_search, 1),
+    "wikipedia_search": (toolbox.make_wikipedia_search, 0),
+    "web_search": (toolbox.make_web_search, 1),
+    "mcp": (toolbox.make_mcp_tools, 1),
+}
 
 
 def parameters(function):
@@ -29,6 +45,8 @@ def members(thing):
     if inspect.isfunction(thing):
         yield from parameters(thing)
     elif inspect.isclass(thing) and thing.__module__.startswith("agentflow_env"):
+        if thing is agentflow_env.AgentFlowEnv:
+            yield from parameters(thing)
         if dataclasses.is_dataclass(thing) and not issubclass(thing, Settings):
             yield from (f".{field.name}" for field in dataclasses.fields(thing))
         for name, member in vars(thing).items():
@@ -52,6 +70,14 @@ def surface():
         recipe = importlib.import_module(f"agentflow_env.envs_registry.{module}").RECIPE
         yield from (f"gym.make {name}=" for name in recipe.options)
     yield "gym.make source="
+    yield from (f"gym.make judge={name}" for name in JUDGES)
+    yield from (f"gym.make tools={name}" for name in toolbox.BUILT_IN)
+    for tool, (make, filled_in) in TOOL_SETTINGS.items():
+        yield from (
+            f"tool_args {tool}.{n}" for n in [*inspect.signature(make).parameters][filled_in:]
+        )
+    own = names(Engine).union(*(inspect.signature(k).parameters for k in (LocalModel, ServedModel)))
+    yield from (f"engine_args {name}" for name in own - {"name", "options"})
     for command in cli.COMMANDS.keys() - {"train"}:
         yield f"agentflow {command}"
         for field in dataclasses.fields(cli.load(command)):

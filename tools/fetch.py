@@ -7,7 +7,7 @@ import ssl
 import time
 import urllib.request
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -57,7 +57,6 @@ def fetch(
     seconds: float,
     max_bytes: int,
     allow_private: bool | Sequence[str] = False,
-    resolver: Callable[[str], list[str]] = look_up,
 ) -> Page:
     """`allow_private` opens private addresses: all of them, or those of the hosts named."""
     end = time.monotonic() + seconds
@@ -66,7 +65,7 @@ def fetch(
         for _ in range(MAX_REDIRECTS + 1):
             if target.scheme not in ("http", "https") or not target.host or target.userinfo:
                 raise ToolError("give an http or https address, with no password")
-            addresses = resolver(target.raw_host.decode())
+            addresses = look_up(target.raw_host.decode())
             allowed = allow_private is True or target.host in (allow_private or ())
             if not allowed and not all(map(is_public, addresses)):
                 raise ToolError(f"{target.host} is a private address, which is not allowed")

@@ -14,8 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentflow_env.calls.deadline import seconds_left, waiting
-from agentflow_env.calls.retry import require_number
-from agentflow_env.errors import Fatal, InputError, Outage, ToolError
+from agentflow_env.errors import Fatal, InputError, Outage, ToolError, require_number
 from agentflow_env.tools import _confined
 
 MAX_CODE_CHARS = 100_000

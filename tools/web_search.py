@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 
 from agentflow_env.boundary import recorded
 from agentflow_env.calls.deadline import seconds_left
-from agentflow_env.calls.retry import require_number
-from agentflow_env.errors import InputError, ToolError
+from agentflow_env.errors import InputError, ToolError, require_number
 from agentflow_env.modules.prompting import Model
 from agentflow_env.tools.corpus import load_corpus
 from agentflow_env.tools.extract import extract_text

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from agentflow_env.calls.deadline import waiting
 from agentflow_env.calls.keys import redact
-from agentflow_env.errors import InputError, Outage
+from agentflow_env.errors import Outage, require_number
 
 T = TypeVar("T")
 
@@ -63,10 +63,3 @@ class Patience:
 
 
 _jitter = random.Random()
-
-
-def require_number(name: str, value: object, least: float, whole: bool = False) -> None:
-    kinds = (int,) if whole else (int, float)
-    if isinstance(value, bool) or not isinstance(value, kinds) or not least <= value < 1e12:
-        kind = "whole number" if whole else "number"
-        raise InputError(f"{name} must be a {kind} from {least:g} up, not {value!r}.")

@@ -15,7 +15,7 @@ COMMANDS = {
     "compare": ("compare:Compare", "Set runs against each other, task by task."),
     "rescore": ("rescore:Rescore", "Judge saved answers again."),
     "view": ("view:View", "Write a run as one HTML file, and open it."),
-    "list": ("suites:List", "Show the envs and benchmarks."),
+    "list": ("listing:List", "Show the envs and benchmarks."),
     "tasks": ("files:ShowTasks", "Show the tasks of a file, as they were understood."),
     "corpus": ("files:ShowCorpus", "Show the passages of a corpus."),
     "tool": ("tool:RunTool", "Run one tool."),

@@ -9,9 +9,8 @@ from agentflow_env.boundary import count, current_ledger, recorded, resolve, see
 from agentflow_env.calls.deadline import waiting
 from agentflow_env.calls.keys import redact
 from agentflow_env.calls.ledger import Ledger
-from agentflow_env.calls.retry import require_number
 from agentflow_env.engines.request import Messages, Reply, Request
-from agentflow_env.errors import Fatal, InputError, Outage, Overflow, ToolError
+from agentflow_env.errors import Fatal, InputError, Outage, Overflow, ToolError, require_number
 
 Spec = str | Callable[[Messages], Any] | Mapping[str, Any]
 """A model's name, a function of chat messages, or a dict with `model` and settings."""

@@ -16,9 +16,8 @@ from torch.nn.functional import pad
 
 from agentflow_env import models
 from agentflow_env.calls.batching import batched
-from agentflow_env.calls.retry import require_number
 from agentflow_env.engines.request import Reply, Request
-from agentflow_env.errors import Fatal, Overflow, first_line
+from agentflow_env.errors import Fatal, Overflow, first_line, require_number
 from agentflow_env.linear import pack_frozen_layers
 
 

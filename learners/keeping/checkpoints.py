@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agentflow_env.errors import InputError, first_line
-from agentflow_env.files import FORMAT_VERSION, Damaged, read_json, to_json, write_json
+from agentflow_env.files import FORMAT_VERSION, PIECE_BYTES, Damaged, read_json, to_json, write_json
 
 STATE_FILE = "state.json"
 
@@ -41,25 +41,26 @@ def damaged(folder: Path, cause: str) -> InputError:
     )
 
 
-def _checksums(folder: Path) -> dict[str, int]:
-    """Of the files of tensors, in which a changed byte would load without a word."""
-    found = {}
-    for path in sorted([*folder.glob("*.safetensors"), *folder.glob("*.pt")]):
-        found[path.name] = 0
-        with path.open("rb") as file:
-            while piece := file.read(2**24):
-                found[path.name] = zlib.crc32(piece, found[path.name])
+def _checksum(path: Path) -> int:
+    found = 0
+    with path.open("rb") as file:
+        while piece := file.read(PIECE_BYTES):
+            found = zlib.crc32(piece, found)
     return found
 
 
-def verify(folder: Path) -> None:
-    """Check a checkpoint against what was saved. Any other folder passes."""
+def verify(folder: Path, with_optimizer: bool = False) -> None:
+    """Check a checkpoint's tensors against what was saved. Any other folder passes."""
     if folder.parent.name == "checkpoints" and (folder / STATE_FILE).is_file():
-        saved, found = _read_state(folder)["checksums"], _checksums(folder)
-        # A planner needs no optimiser, so people remove that before they share one.
-        for name in sorted(saved.keys() & found.keys()):
-            if saved[name] != found[name]:
-                raise damaged(folder, f"{name} has changed since it was saved")
+        saved = _read_state(folder)["checksums"]
+        for path in _tensor_files(folder, with_optimizer):
+            if path.name in saved and saved[path.name] != _checksum(path):
+                raise damaged(folder, f"{path.name} has changed since it was saved")
+
+
+def _tensor_files(folder: Path, with_optimizer: bool) -> list[Path]:
+    """Those in which a changed byte would load without a word."""
+    return sorted([*folder.glob("*.safetensors"), *(folder.glob("*.pt") if with_optimizer else ())])
 
 
 def best_checkpoint(run: Path) -> Path:
@@ -103,7 +104,8 @@ def prune(run: Path, keep_last: int) -> None:
 
 def write_state(folder: Path, state: dict[str, Any]) -> None:
     """With checksums of the tensors and of itself: a wrong length would cut a log short."""
-    state = state | {"version": FORMAT_VERSION, "checksums": _checksums(folder)}
+    checksums = {path.name: _checksum(path) for path in _tensor_files(folder, True)}
+    state = state | {"version": FORMAT_VERSION, "checksums": checksums}
     write_json(folder / STATE_FILE, state | {"checksum": zlib.crc32(to_json(state).encode())})
 
 

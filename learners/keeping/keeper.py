@@ -91,7 +91,9 @@ class Keeper:
         self._saved_step = self.step
 
     def restore(self, step: int, with_optimizer: bool = False) -> None:
-        ranks.each(partial(self._read, step, with_optimizer))
+        path = checkpoints.checkpoint_path(self.folder, step)
+        ranks.on_writer(partial(checkpoints.verify, path, with_optimizer))
+        ranks.each(partial(self._read, path, with_optimizer))
 
     def _write(self, weights: dict[str, Tensor], optimizer: dict[str, Any]) -> None:
         with checkpoints.writing(checkpoints.checkpoint_path(self.folder, self.step)) as folder:
@@ -103,9 +105,8 @@ class Keeper:
     def _write_state(self, folder: Path) -> None:
         checkpoints.write_state(folder, self._state | {"logs": self._logs.lengths()})
 
-    def _read(self, step: int, with_optimizer: bool) -> None:
-        path, policy = checkpoints.checkpoint_path(self.folder, step), self._planner.policy
-        checkpoints.verify(path)
+    def _read(self, path: Path, with_optimizer: bool) -> None:
+        policy = self._planner.policy
         try:
             policy.restore(path)
             if with_optimizer:

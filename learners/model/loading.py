@@ -35,6 +35,8 @@ def make_trainable(model: Any, name: str, lora_rank: int | None, lora_layers: fl
             if (rank := model.peft_config["default"].r) != lora_rank:
                 raise InputError(f"{name} has rank {rank}: pass --lora-rank {rank}.")
             return model
+        if model.dtype != torch.float32:
+            return model  # Merging would round away a change below 0.4% of its weight.
         model = model.merge_and_unload()
     if not lora_rank:
         return model.requires_grad_(lora_rank == 0)

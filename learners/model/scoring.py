@@ -33,13 +33,13 @@ def score(
     """
     stem, passes, dense = _plan(policy, rows, max_nodes)
     own = ranks.share(passes)
-    noted = all(row.sample.floor_of == row.inputs for row in rows)
+    has_floor = all(row.sample.floor_of == row.inputs for row in rows)
     trunk = None
     if stem and own:
-        floor = torch.stack(rows[0].sample.floor[: len(stem)]) if noted else None
+        floor = torch.stack(rows[0].sample.floor[: len(stem)]) if has_floor else None
         trunk = _Trunk(policy, stem, floor)
     for part in own:
-        yield _score_pass(policy, part, temperature, trunk, dense, noted)
+        yield _score_pass(policy, part, temperature, trunk, dense, has_floor)
     if trunk:
         trunk.backward()
     if policy.sharded and len(own) * ranks.count() < len(passes):
@@ -121,7 +121,7 @@ def _score_pass(
     temperature: float,
     trunk: _Trunk | None,
     dense: bool,
-    noted: bool,
+    has_floor: bool,
 ) -> Scores:
     tree, start = Tree(), trunk.length if trunk else 0
     nodes, floor = [], dict[int, Tensor]()
@@ -134,7 +134,7 @@ def _score_pass(
     if not dense:
         visible = tree.visible(start, len(tree))
         shape = {"depths": tree.depths[start:], "visible": visible, "cache": trunk}
-    if noted:
+    if has_floor:
         shape["floor"] = torch.stack([floor[node] for node in range(start, len(tree))])
     logits, hidden = policy.run(tree.tokens[start:], list(places), **shape)
     logprobs = (logits / temperature).log_softmax(-1)

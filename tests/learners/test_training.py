@@ -15,11 +15,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from agentflow_env import InputError, Outage
 from agentflow_env.learners import command, loop
 from agentflow_env.learners.flow_grpo import FlowGRPO
+from agentflow_env.learners.held_out import HeldOut
 from agentflow_env.learners.keeping import folder
 from agentflow_env.learners.keeping.checkpoints import best_checkpoint, list_checkpoints
 from agentflow_env.learners.loop import train
 from agentflow_env.learners.planner import export, load_planner
-from agentflow_env.learners.run import Run
 
 QWEN = "Qwen/Qwen2.5-7B-Instruct"
 
@@ -110,7 +110,7 @@ def test_a_crash_while_saving_leaves_no_half_checkpoint(make_algorithm, tmp_path
 
 def test_the_best_checkpoint_and_the_last_few_are_kept(make_algorithm, tmp_path, monkeypatch):
     scores = iter([0.0, 0.1, 0.9, 0.2, 0.3, 0.4])
-    monkeypatch.setattr(Run, "validate", lambda self: {"validation/accuracy": next(scores)})
+    monkeypatch.setattr(HeldOut, "validate", lambda self: {"validation/accuracy": next(scores)})
     summary = train(make_algorithm(steps=5, eval_every=1, save_every=1, keep_last=2))
     assert [int(path.name[-6:]) for path in list_checkpoints(tmp_path / "run")] == [2, 4, 5]
     assert summary["best_step"] == 2
@@ -127,7 +127,7 @@ def test_a_validation_that_an_outage_cut_short_is_made_up(make_algorithm, tmp_pa
             raise Outage("gone")
         return {"validation/accuracy": score}
 
-    monkeypatch.setattr(Run, "validate", validate)
+    monkeypatch.setattr(HeldOut, "validate", validate)
     with pytest.raises(Outage):
         train(make_algorithm(eval_every=2))
     for _ in range(2):
@@ -138,7 +138,7 @@ def test_a_validation_that_an_outage_cut_short_is_made_up(make_algorithm, tmp_pa
 
 def test_without_its_best_checkpoint_a_run_ends_on_its_last(make_algorithm, tmp_path, monkeypatch):
     scores = iter([0.0, 0.9, 0.1])
-    monkeypatch.setattr(Run, "validate", lambda self: {"validation/accuracy": next(scores)})
+    monkeypatch.setattr(HeldOut, "validate", lambda self: {"validation/accuracy": next(scores)})
     assert train(make_algorithm(eval_every=2))["best_step"] == 2
     best_checkpoint(tmp_path / "run").rename(tmp_path / "away")
     assert train(make_algorithm(eval_every=2, resume=True))["best_step"] == 4

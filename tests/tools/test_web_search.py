@@ -120,8 +120,8 @@ PRIVATE = (
 def test_a_name_with_any_private_address_is_refused(monkeypatch, address):
     page = fetch.Page(b"", "", None)
     monkeypatch.setattr(fetch, "_get", lambda *args: page)  # Nothing connects.
-    assert (
-        fetch.fetch("http://a.invalid", 1, 1, resolver=lambda host: ["1.2.3.4", "2600::1"]) is page
-    )
+    monkeypatch.setattr(fetch, "look_up", lambda host: ["1.2.3.4", "2600::1"])
+    assert fetch.fetch("http://a.invalid", 1, 1) is page
+    monkeypatch.setattr(fetch, "look_up", lambda host: ["1.2.3.4", address])
     with pytest.raises(ToolError, match="private address"):
-        fetch.fetch("http://a.invalid", 1, 1, resolver=lambda host: ["1.2.3.4", address])
+        fetch.fetch("http://a.invalid", 1, 1)
