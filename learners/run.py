@@ -30,6 +30,7 @@ from agentflow_env.trajectory import Trajectory
 
 CHARS_PER_TOKEN = 3
 LARGE_GAP = 0.5
+POOR_REWARD, POOR_STEPS = 0.1, 3
 
 
 class Run:
@@ -37,6 +38,7 @@ class Run:
 
     def __init__(self, settings: Algorithm, stack: ExitStack) -> None:
         self.settings, self._meter, self.clock = settings, Meter(), Clock()
+        self._poor_steps = 0
         device = stack.enter_context(ranks.joined(settings.device))
         if settings.fsdp and ranks.count() == 1:
             raise InputError("--fsdp shards over ranks: start this with torchrun, or leave it out.")
@@ -87,6 +89,17 @@ class Run:
             console.print(f"step {step}/{self.settings.steps}: {status}, validation {accuracy:.2f}")
         elif not console.is_terminal:
             console.print(f"step {step}/{self.settings.steps}: {status}")
+        self._advise(figures)
+
+    def _advise(self, figures: Mapping[str, float]) -> None:
+        """Say early what would else show only after a wasted run."""
+        poor = figures["reward"] < POOR_REWARD and figures["no_signal_groups"] > 0.5
+        self._poor_steps = self._poor_steps + 1 if poor else 0
+        if self._poor_steps == POOR_STEPS:
+            console.print(
+                "Hardly any episode is right, so there is little to learn from. See why with "
+                "`agentflow view`. Worked examples like your questions, or a larger --model, help."
+            )
         if figures.get("sampler_gap", 0) > LARGE_GAP:
             console.print("Sampler and trainer disagree: is the server's model the --model?")
 

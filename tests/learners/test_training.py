@@ -108,6 +108,12 @@ def test_a_crash_while_saving_leaves_no_half_checkpoint(make_algorithm, tmp_path
     assert [event.step for event in rewards] == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize(("scale", "times"), [(0, 1), (1, 0)])
+def test_a_run_with_nothing_to_learn_from_says_so_once(make_algorithm, capsys, scale, times):
+    train(make_algorithm(env_args=(f"scale={scale}",)))
+    assert "".join(capsys.readouterr()).count("Hardly any episode") == times
+
+
 def test_the_best_checkpoint_and_the_last_few_are_kept(make_algorithm, tmp_path, monkeypatch):
     scores = iter([0.0, 0.1, 0.9, 0.2, 0.3, 0.4])
     monkeypatch.setattr(HeldOut, "validate", lambda self: {"validation/accuracy": next(scores)})
