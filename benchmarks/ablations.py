@@ -7,19 +7,12 @@ last checkpoint. --only runs some experiments. Each writes its table between its
 """
 
 import json
-import os
 import shutil
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
 
 import tyro
-from ablations_page import Table, accuracy, curve, draw, gains, with_seeds, write_table
+from ablations_page import Table, accuracy, draw, gains, of_training, with_seeds, write_table
 from measure import ROOT, evaluate, train
 from two_wiki import FLAGS as TWO_WIKI_FLAGS
 
@@ -27,6 +20,7 @@ from agentflow_env.envs_registry.examples import EXAMPLES
 from agentflow_env.evaluation.folder import Result, read_results
 from agentflow_env.learners.keeping.checkpoints import best_checkpoint
 from agentflow_env.learners.settings import Settings
+from agentflow_env.models import choose_device
 
 ALGORITHMS = (
     "flow_grpo",
@@ -41,12 +35,8 @@ ALGORITHMS = (
 )
 WORLD = ("--env-args", "distractors=true")
 IDEAL = "agentflow_env.envs_registry.world.planners:ideal"
-SETTINGS = {
-    "one-update": ("--minibatches", 1),
-    "rate-5e-4": ("--learning-rate", 5e-4),
-    "rate-1e-3": ("--learning-rate", 1e-3),
-}
-T = TypeVar("T")
+SETTINGS = {"one-update": ("--minibatches", 1), "rate-5e-4": ("--learning-rate", 5e-4)}
+READER = "deepset/roberta-base-squad2"
 
 
 @dataclass
@@ -65,29 +55,23 @@ class Ablations:
     """Test tasks."""
     seeds: int = 1
     """For the algorithms and the settings. The first experiment always has three."""
-    jobs: int = 1
-    """Runs at once. More than one is for a GPU, which a small model leaves mostly idle."""
-
-    def __post_init__(self) -> None:
-        self._slots, self._stopped = threading.Semaphore(self.jobs), False
-        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def training(self) -> Table:
         rows = {
-            "SFT": self.each(self.sft, range(3)),
-            "Flow-GRPO": self.each(lambda seed: self.tested("flow_grpo", seed=seed), range(3)),
+            "SFT": [self.sft(seed) for seed in range(3)],
+            "Flow-GRPO": [self.tested("flow_grpo", seed=seed) for seed in range(3)],
         }
         return with_seeds(self.frozen(), {"untrained, larger": [self.frozen_larger()], **rows})
 
     def algorithms(self) -> Table:
         results = self.repeated(dict.fromkeys(ALGORITHMS, ()))
         runs = {name: self.runs(name) for name in results}
-        results["sft"] = self.each(self.sft, range(self.seeds))
+        results["sft"] = [self.sft(seed) for seed in range(self.seeds)]
         draw(self.page.with_name("algorithms.png"), self.frozen(), results, runs)
-        return self.with_rewards(results)
+        return self.with_training(results)
 
     def settings(self) -> Table:
-        return self.with_rewards(self.repeated({"flow_grpo": (), **SETTINGS}))
+        return self.with_training(self.repeated({"flow_grpo": (), **SETTINGS}))
 
     def modules(self) -> Table:
         alone = self.both("monolithic", "--env-id", "AgentFlow-Monolithic-v0", *WORLD)
@@ -103,15 +87,14 @@ class Ablations:
         return table
 
     def turns(self) -> Table:
+        table = [["turns allowed", "one seed", "turns taken", "ideal"]]
         planners = {"trained": self.trained("flow_grpo"), "ideal": IDEAL}
-
-        def row(turns: int) -> list[str]:
+        for turns in (3, 5, 10):
             flags = (*WORLD, "hops=4", "--max-turns", turns)
             own, ideal = (self.score(f"{n}-{turns}-turns", p, *flags) for n, p in planners.items())
             taken = f"{own.summary['behaviour']['turns']:.1f}"
-            return [str(turns), accuracy(own), taken, accuracy(ideal)]
-
-        return [["turns allowed", "one seed", "turns taken", "ideal"], *self.each(row, (3, 5, 10))]
+            table.append([str(turns), accuracy(own), taken, accuracy(ideal)])
+        return table
 
     def backbone(self) -> Table:
         after = self.tested("backbone", "--model", self.larger, *WORLD)
@@ -133,40 +116,36 @@ class Ablations:
             "2Wiki": ("--tasks", self.two_wiki / "chain-test.jsonl", *self.corpus()),
         }
         planners = {"before": self.model, "after": adapter}
-
-        def row(name: str) -> list[Result]:
-            return [self.score(f"{name}-{when}", p, *changes[name]) for when, p in planners.items()]
-
-        return gains(dict(zip(changes, self.each(row, [*changes]), strict=True)))
+        return gains(
+            {
+                name: [self.score(f"{name}-{when}", p, *flags) for when, p in planners.items()]
+                for name, flags in changes.items()
+            }
+        )
 
     def better_tools(self) -> Table:
         tasks = ("--tasks", self.two_wiki / "chain-train.jsonl")
         tests = ("--eval-tasks", self.two_wiki / "chain-test.jsonl")
+        # For as many steps as the other runs, which is half of what two_wiki.py takes.
         usual = self.tested("2wiki", *tasks, *tests, *self.corpus(), *TWO_WIKI_FLAGS)
-        parts = {"reader": "deepset/roberta-base-squad2", "retriever": "hybrid"}
-
-        def swapped(part: str) -> Result:
-            flags = ("--tool-args", "search.guess=true", f"search.{part}={parts[part]}")
-            return self.score(part, self.out / "2wiki-0", *flags)
-
-        found = zip(parts.items(), self.each(swapped, [*parts]), strict=True)
-        return gains({f"{part}: {new}": [usual, result] for (part, new), result in found})
+        flags = ("--tool-args", "search.guess=true", f"search.reader={READER}")
+        return gains({READER: [usual, self.score("reader", self.out / "2wiki-0", *flags)]})
 
     def repeated(self, flags: dict[str, tuple[object, ...]]) -> dict[str, list[Result]]:
-        def row(name: str) -> list[Result]:
-            own = (*flags[name], *WORLD)
-            return self.each(lambda seed: self.tested(name, *own, seed=seed), range(self.seeds))
-
-        return dict(zip(flags, self.each(row, [*flags]), strict=True))
+        return {
+            name: [self.tested(name, *own, *WORLD, seed=seed) for seed in range(self.seeds)]
+            for name, own in flags.items()
+        }
 
     def runs(self, name: str) -> list[Path]:
         return [self.out / f"{name}-{seed}" for seed in range(self.seeds)]
 
-    def with_rewards(self, results: dict[str, list[Result]]) -> Table:
-        """With the last training reward, by which one can choose without looking at the test."""
-        last = ["" if n == "sft" else f"{curve(self.runs(n))[1][-1]:.2f}" for n in results]
-        rows = zip(with_seeds(self.frozen(), results), ["training reward", "", *last], strict=True)
-        return [[*row, cell] for row, cell in rows]
+    def with_training(self, results: dict[str, list[Result]]) -> Table:
+        """With the training's own figures, by which one can choose without looking at the test."""
+        cells = [["episodes", "clipped", "last reward"], [""] * 3]
+        cells += [[""] * 3 if name == "sft" else of_training(self.runs(name)) for name in results]
+        rows = zip(with_seeds(self.frozen(), results), cells, strict=True)
+        return [[*row, *more] for row, more in rows]
 
     def corpus(self) -> tuple[object, ...]:
         return "--corpus", self.two_wiki / "corpus.jsonl.gz"
@@ -178,8 +157,8 @@ class Ablations:
         usual = ("--model", self.model, "--seed", seed, "--minibatches", 2, "--precision", "fp32")
         # A run's own tests are cut to one task, since many runs share one untrained score.
         length = ("--steps", self.steps, "--eval-every", self.steps, "--eval-limit", 1)
-        with self.turn_of(f"{name}-{seed}") as folder:
-            train(folder, *usual, *(flags or WORLD), *length, script=script, timed=False)
+        folder = self.out / f"{name}-{seed}"
+        train(folder, *usual, *(flags or WORLD), *length, script=script, timed=False)
         return folder
 
     def tested(self, name: str, *flags: object, seed: int = 0) -> Result:
@@ -199,35 +178,15 @@ class Ablations:
         return [self.score(f"{name}-frozen", self.model, *env), self.tested(name, *env)]
 
     def sft(self, seed: int) -> Result:
-        tasks = self.steps * Settings.groups
-        with self.turn_of("teacher") as teacher:
-            evaluate(teacher, "--planner", IDEAL, "--split", "train", "--limit", tasks, *WORLD)
+        teacher, tasks = self.out / "teacher", self.steps * Settings.groups
+        evaluate(teacher, "--planner", IDEAL, "--split", "train", "--limit", tasks, *WORLD)
         # A step sees as many tasks as the others' do, each with the teacher's one episode.
         flags = ("--trajectories", teacher, "--successful-only", "--group-size", 1)
         return self.tested("sft", *flags, *WORLD, seed=seed)
 
     def score(self, name: str, planner: object, *flags: object) -> Result:
-        with self.turn_of(name) as folder:
-            evaluate(folder, "--planner", planner, "--limit", self.limit, *flags)
-        return read_results(folder)[0]
-
-    def each(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-        if self.jobs == 1:
-            return [work(item) for item in items]
-        with ThreadPoolExecutor(len(items)) as pool:
-            try:
-                return [job.result() for job in [pool.submit(work, item) for item in items]]
-            except KeyboardInterrupt:
-                self._stopped = True
-                raise
-
-    @contextmanager
-    def turn_of(self, name: str) -> Iterator[Path]:
-        """Wait for a free job, and for any other experiment that is making the same folder."""
-        with self._locks[name], self._slots:
-            if self._stopped:
-                raise KeyboardInterrupt
-            yield self.out / name
+        evaluate(self.out / name, "--planner", planner, "--limit", self.limit, *flags)
+        return read_results(self.out / name)[0]
 
 
 EXPERIMENTS = (
@@ -240,20 +199,14 @@ def main(settings: Ablations) -> None:
     if unknown := set(settings.only) - set(EXPERIMENTS):
         raise SystemExit(f"No experiment {unknown.pop()}: choose from {', '.join(EXPERIMENTS)}.")
     settings.out.mkdir(parents=True, exist_ok=True)
-    sizes = json.dumps([settings.model, settings.larger, settings.steps, settings.limit])
+    # A GPU scores in bf16, so its scores are not paired with a CPU's.
+    where = [choose_device("auto").type, str(settings.two_wiki.resolve())]
+    sizes = json.dumps([settings.model, settings.larger, settings.steps, settings.limit, *where])
     if (saved := settings.out / "sizes.json").exists() and saved.read_text() != sizes:
         raise SystemExit(f"{settings.out} was made with {saved.read_text()}: choose another --out.")
     saved.write_text(sizes)
-    if settings.jobs > 1:
-        os.environ.setdefault("OMP_NUM_THREADS", "1")
-    writing = threading.Lock()
-
-    def run(name: str) -> None:
-        table = getattr(settings, name)()
-        with writing:
-            write_table(settings.page, name, table)
-
-    settings.each(run, settings.only or EXPERIMENTS)
+    for name in settings.only or EXPERIMENTS:
+        write_table(settings.page, name, getattr(settings, name)())
 
 
 if __name__ == "__main__":

@@ -65,6 +65,14 @@ def curve(runs: Sequence[Path]) -> tuple[list[float], list[float]]:
     return list(accumulate(sizes)), smooth
 
 
+def of_training(runs: Sequence[Path]) -> list[str]:
+    """The episodes played, the share of tokens that were clipped, and the last reward."""
+    played, smooth = curve(runs)
+    rows = (row for run in runs for row in read_lines(run / "metrics.jsonl"))
+    clipped = fmean(row.get("clip_share", 0) for row in rows if "reward" in row)
+    return [f"{played[-1]:,.0f}", f"{clipped:.1%}", f"{smooth[-1]:.2f}"]
+
+
 def draw(
     path: Path, frozen: Result, results: dict[str, list[Result]], runs: dict[str, list[Path]]
 ) -> None:

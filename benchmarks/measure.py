@@ -64,11 +64,13 @@ def minutes_to(folder: Path, accuracy: float) -> float | None:
 
 def evaluate(folder: Path, *flags: object) -> dict[str, Any]:
     """The summary of `agentflow eval`. A finished evaluation is not repeated."""
-    if not (folder / "summary.json").exists():
+    summary = folder / "summary.json"
+    # One that was cut short has a summary too, with the tasks that are left as outages.
+    if not summary.exists() or read(summary)["outages"]:
         arguments = map(str, ["eval", "--run-dir", folder, *flags])
         again = ["--resume"] if (folder / "config.json").exists() else []
         subprocess.run([sys.executable, "-m", "agentflow_env.cli", *arguments, *again], check=True)
-    return dict(read(folder / "summary.json"))
+    return dict(read(summary))
 
 
 def print_table(rows: dict[str, dict[str, Any]]) -> None:

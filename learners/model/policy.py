@@ -150,7 +150,8 @@ class Policy:
     def weights(self) -> dict[str, Tensor]:
         """What `save` needs. Every rank must ask for it."""
         if isinstance(self.model, peft.PeftModel):
-            return {name: parallel.for_writer(p) for name, p in self._trained.items()}
+            own = self.model.named_parameters()  # A loaded planner's adapter is frozen.
+            return {n: parallel.for_writer(p) for n, p in own if p.requires_grad or "lora_" in n}
         state = self.model.state_dict(keep_vars=True)
         names = {id(tensor): name for name, tensor in reversed(state.items())}  # Tied ones once.
         return {name: parallel.for_writer(state[name]) for name in names.values()}

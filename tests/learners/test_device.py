@@ -2,11 +2,13 @@
 
 import json
 import math
+from contextlib import ExitStack
 
 import pytest
 import torch
 import torch.distributed as dist
 
+from agentflow_env import models
 from agentflow_env.engines.local import LocalModel
 from agentflow_env.engines.request import Request
 from agentflow_env.learners.batch import rows_of
@@ -16,8 +18,8 @@ from agentflow_env.learners.model import parallel
 from agentflow_env.learners.model.policy import Policy
 from agentflow_env.learners.planner import load_planner
 from agentflow_env.learners.ppo import PPO
+from agentflow_env.learners.run import Run
 from agentflow_env.learners.update import accumulate, assign_credit
-from agentflow_env.models import choose_device
 
 
 def gradient(policy, groups):
@@ -30,7 +32,7 @@ def gradient(policy, groups):
 
 @pytest.fixture
 def one_rank(tmp_path):
-    backend = "cpu:gloo,cuda:nccl" if choose_device("auto").type == "cuda" else "gloo"
+    backend = "cpu:gloo,cuda:nccl" if models.choose_device("auto").type == "cuda" else "gloo"
     dist.init_process_group(backend, f"file://{tmp_path}/store", rank=0, world_size=1)
     yield
     dist.destroy_process_group()
@@ -54,7 +56,11 @@ def test_the_gradient_is_that_of_dense_rows_in_fp32_on_a_cpu(
 ):
     def make(device, **more):
         torch.manual_seed(0)
-        return Policy(tiny, **{"lora_rank": 4, "device": device} | settings | more)
+        policy = Policy(tiny, **{"lora_rank": 4, "device": device} | settings | more)
+        with torch.no_grad():  # A new adapter changes nothing, and half of it has no gradient.
+            for own in policy.parameters:
+                own += parallel.like(own, 0.02 * torch.randn(own.shape).to(own.device))
+        return policy
 
     policy = make("auto", precision=precision)
     with parallel.gathered(policy.model):
@@ -70,7 +76,13 @@ def test_the_gradient_is_that_of_dense_rows_in_fp32_on_a_cpu(
 def test_a_run_goes_on_and_its_planner_loads(make_algorithm, kind, lora_rank):
     settings = {"kind": kind, "device": "auto", "lora_rank": lora_rank, "beta": 0.01}
     train(make_algorithm(steps=2, minibatches=2, **settings))
-    train(resumed := make_algorithm(steps=3, minibatches=2, resume=True, **settings))
+    resumed = make_algorithm(steps=3, minibatches=2, resume=True, **settings)
+    with ExitStack() as stack:
+        run = Run(resumed, stack)
+        policy, moments = run.planner.policy, run.optimizer.state.values()
+        assert not all(map(torch.equal, policy.parameters, policy._reference))
+        assert moments and all(own["exp_avg"].device == policy.device for own in moments)
+    train(resumed)
     rows = [*map(json.loads, (resumed.run_dir / "metrics.jsonl").read_text().splitlines())]
     assert [row["step"] for row in rows] == [0, 1, 2, 3]
     assert 0 < max(row.get("grad_norm", 0) for row in rows) < math.inf
@@ -83,16 +95,35 @@ def test_a_small_adapter_is_not_rounded_away_in_bf16(make_policy, tmp_path):
     with torch.no_grad():
         for parameter in trained.parameters:
             parameter.fill_(1e-3)
-    trained.save(tmp_path, trained.weights())
-    model = Policy(str(tmp_path), precision="bf16").model
+    trained.save(tmp_path / "first", trained.weights())
+    loaded = Policy(str(tmp_path / "first"), precision="bf16")
+    loaded.save(tmp_path / "second", loaded.weights())
+    model = Policy(str(tmp_path / "second"), precision="bf16").model
     deltas = [m.get_delta_weight("default") for m in model.modules() if hasattr(m, "base_layer")]
     assert deltas and all(d.mean().item() == pytest.approx(8e-6) for d in deltas)
 
 
-def test_an_engine_replies_alike_alone_and_in_a_batch(tiny):
-    model = LocalModel(tiny)
+def test_a_loaded_planner_samples_in_bf16_as_it_did_in_training(tiny, make_groups, tmp_path):
+    trained = Policy(tiny, 4, precision="bf16")
+    with torch.no_grad():
+        for parameter in trained.parameters:
+            parameter += 0.1 * torch.randn_like(parameter)
+    trained.save(tmp_path, trained.weights())
+    loaded, untrained = (
+        gradient(trained, make_groups(Policy(str(name), precision="bf16")))[1]
+        for name in (tmp_path, tiny)
+    )
+    assert loaded < 0.1 and untrained > 0.3
+
+
+def test_an_engine_replies_alike_alone_and_in_a_batch(tiny, monkeypatch):
+    monkeypatch.setattr(models, "quickest_dtype", lambda device: torch.float32)  # For no near ties.
+    monkeypatch.setattr(models.Decoder, "__call__", lambda self, ids: str(ids))
+    model, opening = LocalModel(tiny), {"role": "system", "content": "ab" * 9}
     requests = [
-        Request([{"role": "system", "content": "ab" * 9}, {"role": "user", "content": text}], 1)
-        for text in ("a", "a longer one")
+        Request([opening, {"role": "user", "content": text}], tokens)
+        for text, tokens in (("a", 3), ("a longer one", 8))
     ]
-    assert model.run_batch(requests) == [model.run_batch([one])[0] for one in requests]
+    replies = model.run_batch(requests)
+    assert [reply.output_tokens for reply in replies] == [3, 8]
+    assert replies == [model.run_batch([one])[0] for one in requests]
