@@ -149,7 +149,9 @@ class _Asker:
         if len(met) <= hops:  # A chain that loops could be answered without following it.
             return "", ""
         for relation in relations[:-1]:
-            phrase = self._word(relation.phrases)[0].format(phrase)
+            # "'s" follows a name alone: in "the city of X's mayor" it would be read as X's.
+            fitting = [w for w, _ in relation.phrases if relation is relations[0] or "'s" not in w]
+            phrase = self._word(fitting).format(phrase)
         return self._word(relations[-1].questions).format(phrase), str(value)
 
     def _sum(self) -> tuple[str, str]:

@@ -30,6 +30,17 @@ def test_the_mix_of_questions():
     assert {t.kind for t in make_world(hops=4).tasks["test"]} >= {"3-hop", "4-hop"}
 
 
+@pytest.mark.parametrize("hops", [3, 4])
+def test_a_possessive_follows_the_name_of_its_owner(hops):
+    world = make_world(hops=hops)
+    kinds = {d["title"]: re.search(r" is a (\w+)\.", d["text"])[1] for d in world.documents}
+    owners = {"director": "film", "founder": "company", "mayor": "city"}
+    asked = " ".join(task.question for task in world.tasks["train"])
+    found = re.findall(r"((?:[A-Z]\w* )*\w+)'s (\w+)", asked)
+    assert len(found) > 50
+    assert [pair for pair in found if kinds.get(pair[0]) != owners[pair[1]]] == []
+
+
 def test_no_split_asks_about_or_answers_with_another_splits_entities():
     world = make_world(hops=4)
     titles = "|".join(sorted((d["title"] for d in world.documents), key=len, reverse=True))
