@@ -27,6 +27,7 @@ nav:
       - Scoring and comparing: evaluation.md
       - Benchmarks: benchmarks.md
       - Results: results.md
+      - The paper's experiments: ablations.md
       - Speed: speed.md
   - Reference:
       - The paper and its code: paper.md
