@@ -87,7 +87,8 @@ def draw(
     right.axvline(frozen.summary["accuracy"], color="grey", linestyle=":")
     left.set(title="Training reward, over the last three batches", xlabel="episodes", ylim=(0, 1))
     left.legend(ncols=3, frameon=False, loc="upper left")
-    right.set(title="Test accuracy", xlabel="mean and each seed; dotted: untrained", xlim=(0, 1.02))
+    shown = "mean and each seed" if len(scores) > 1 else "one seed"
+    right.set(title="Test accuracy", xlabel=f"{shown}; dotted: untrained", xlim=(0, 1.02))
     right.invert_yaxis()
     for axis in (left, right):
         axis.spines[["top", "right"]].set_visible(False)
@@ -95,13 +96,14 @@ def draw(
 
 
 def write_table(page: Path, name: str, table: Table) -> None:
-    """Between its marks, so that the prose around it stays."""
-    header, *rows = (f"| {' | '.join(row)} |" for row in table)
+    """Between its marks, so that the prose around it stays. Empty columns are left out."""
+    columns = [column for column in zip(*table, strict=True) if any(column[1:])]
+    header, *rows = (f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
     lines = [
         f"<!-- {name} -->",
         "",
         header,
-        "|---" * len(table[0]) + "|",
+        "|---" * len(columns) + "|",
         *rows,
         "",
         "<!-- end -->",
