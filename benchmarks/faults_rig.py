@@ -34,7 +34,7 @@ STEPS, TASKS = 6, 200
 TRAIN = (
     f"train --model model --tasks tasks.jsonl --judge faults_rig:coin --steps {STEPS} --groups 3 "
     "--group-size 4 --max-turns 1 --max-action-tokens 4 --eval-limit 8 --eval-every 2 "
-    "--save-every 1 --keep-last 2 --lora-layers 0.5 --learning-rate 0.05 --device cpu "
+    "--save-every 1 --keep-last 2 --lora-share 0.5 --learning-rate 0.05 --device cpu "
     "--config seed.toml"
 )
 EVAL = "eval --planner faults_rig:planner --tasks tasks.jsonl --concurrency 8"

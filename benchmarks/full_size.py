@@ -47,7 +47,7 @@ def main(folder: Path) -> None:
             group_size=8,
             beta=0.001,
             lora_rank=32,
-            lora_layers=1.0,
+            lora_share=1.0,
             max_nodes=2048,
             gradient_checkpointing=True,
         )

@@ -33,7 +33,7 @@ def limits() -> tuple[float, float]:
 
 def watch(run: Run, counts: dict[str, Counter[str]]) -> None:
     policy, plain = run.planner.policy, run.planner.policy.run
-    config, share = policy.config, run.settings.lora_layers
+    config, share = policy.config, run.settings.lora_share
     head = config.vocab_size * config.hidden_size
     body = sum(
         p.numel()

@@ -68,7 +68,7 @@ def main(
             "r": usual.lora_rank,
             "lora_alpha": 2 * usual.lora_rank,
             "target_modules": LORA_TARGETS,
-            "layers_to_transform": list(range(int(depth * (1 - usual.lora_layers)), depth)),
+            "layers_to_transform": list(range(int(depth * (1 - usual.lora_share)), depth)),
         },
         "trl": json.loads(trl_settings),
     }

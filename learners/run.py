@@ -148,7 +148,7 @@ def _make_policy(settings: Algorithm, start: str, device: str) -> Policy:
         device,
         settings.precision,
         settings.dense,
-        settings.lora_layers,
+        settings.lora_share,
         recompute=settings.gradient_checkpointing,
         sharded=settings.fsdp,
     )

@@ -47,7 +47,7 @@ class Settings(EnvFlags):
     """A longer gradient is scaled down to this."""
     lora_rank: int = 16
     """The adapter's rank; its alpha is twice this. 0 trains every weight."""
-    lora_layers: float = 0.6
+    lora_share: float = 0.6
     """The top share of layers that get an adapter. The backward pass ends below them."""
     device: str = "auto"
     """cpu, cuda, mps, or the best one here."""
@@ -87,7 +87,7 @@ class Settings(EnvFlags):
         self.require(1, "group_size", "importance_cap")
         self.require(0, "seed", "warmup_steps", "lora_rank", "learning_rate")
         self.require(1e-6, "temperature", "max_grad_norm")
-        self.require(1e-6, "lora_layers", most=1)
+        self.require(1e-6, "lora_share", most=1)
         if self.vllm and not self.lora_rank:
             raise InputError("--vllm is sent adapters: give --lora-rank 1 or more.")
 

@@ -25,7 +25,7 @@ def load(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
     return models.load_chat_model(name, dtype)
 
 
-def make_trainable(model: Any, name: str, lora_rank: int | None, lora_layers: float) -> Any:
+def make_trainable(model: Any, name: str, lora_rank: int | None, lora_share: float) -> Any:
     if _is_adapter(name):
         try:
             model = peft.PeftModel.from_pretrained(model, name, is_trainable=bool(lora_rank))
@@ -43,7 +43,7 @@ def make_trainable(model: Any, name: str, lora_rank: int | None, lora_layers: fl
     layers = {path.rpartition(".")[2] for path, _ in model.named_modules()}
     usual = layers >= set(LORA_TARGETS)
     depth = model.config.get_text_config().num_hidden_layers
-    first = int(depth * (1 - lora_layers))
+    first = int(depth * (1 - lora_share))
     config = peft.LoraConfig(
         task_type="CAUSAL_LM",
         r=lora_rank,

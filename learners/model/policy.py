@@ -33,7 +33,7 @@ class Policy:
         device: str = "auto",
         precision: str = "auto",
         dense: bool = False,
-        lora_layers: float = 1.0,
+        lora_share: float = 1.0,
         *,
         recompute: bool = False,
         sharded: bool = False,
@@ -55,7 +55,7 @@ class Policy:
             logging.getLogger("agentflow_env").warning(
                 "%s does not suit the prefix tree's mask: using slower dense rows.", name
             )
-        self.model: Any = loading.make_trainable(model, name, lora_rank, lora_layers).eval()
+        self.model: Any = loading.make_trainable(model, name, lora_rank, lora_share).eval()
         if recompute:
             parallel.recompute_layers(self.model)
         if sharded:

@@ -64,7 +64,7 @@ def make_algorithm(tiny, tmp_path, root, monkeypatch):
             "eval_limit": 4,
             "max_action_tokens": 6,
             "learning_rate": 0.01,
-            "lora_layers": 1.0,
+            "lora_share": 1.0,
             "warmup_steps": 0,
         }
         return kind(run_dir=tmp_path / run, **small | settings)

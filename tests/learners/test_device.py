@@ -42,7 +42,7 @@ def one_rank(tmp_path):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"lora_layers": 0.5},
+        {"lora_share": 0.5},
         {"lora_rank": 0},
         {"dense": True},
         {"recompute": True},

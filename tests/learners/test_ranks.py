@@ -12,7 +12,7 @@ from agentflow_env.learners.ppo import PPO
 # Three groups and passes of a few rows, so that the ranks' work is unequal in both phases.
 UNEQUAL = {"groups": 3, "max_nodes": 20, "eval_limit": 3, "max_grad_norm": 1e6, "save_every": 1}
 CASES = {
-    "lora": {"lora_layers": 0.5},
+    "lora": {"lora_share": 0.5},
     "full": {"lora_rank": 0, "beta": 0.1, "learning_rate": 1e-3},
     "again": {"gradient_checkpointing": True, "epochs": 2, "minibatches": 2, "beta": 0.1},
     "dense": {"dense": True, "max_grad_norm": 0.01},

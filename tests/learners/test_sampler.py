@@ -124,7 +124,7 @@ def test_examples_are_chat_turns_under_one_copy_of_the_instructions(tiny):
 
 
 def test_a_pruned_cache_gives_the_same_samples(make_policy, monkeypatch):
-    policy, hints = make_policy(lora_layers=0.5), Hints(max_action_tokens=6)
+    policy, hints = make_policy(lora_share=0.5), Hints(max_action_tokens=6)
     first = [[*range(5, 15), 20, 21], [*range(5, 15), 30, 31], [40, 41]]
     calls = [first, [[*first[1], 7, 8], [*range(5, 12), 3, 4]], [[60, 61]], first]
     monkeypatch.setattr("agentflow_env.learners.samplers.tree.CACHE_NODES", 5)

@@ -68,11 +68,11 @@ def make_dense(policy, groups):
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3"])
-@pytest.mark.parametrize(("lora_rank", "lora_layers"), [(4, 1.0), (4, 0.5), (0, 1.0)])
+@pytest.mark.parametrize(("lora_rank", "lora_share"), [(4, 1.0), (4, 0.5), (0, 1.0)])
 def test_l6_the_tree_equals_dense_rows_however_it_is_cut(
-    make_model, make_policy, make_groups, architecture, lora_rank, lora_layers
+    make_model, make_policy, make_groups, architecture, lora_rank, lora_share
 ):
-    policy = make_policy(make_model(architecture), lora_rank, lora_layers=lora_layers)
+    policy = make_policy(make_model(architecture), lora_rank, lora_share=lora_share)
     assert not policy.dense
     groups = make_groups(policy)
     found = [outcome(policy, groups, max_nodes=cap) for cap in (1, 8, 30, 10_000)]
@@ -84,7 +84,7 @@ def test_l6_the_tree_equals_dense_rows_however_it_is_cut(
 def test_the_update_starts_above_the_frozen_layers_if_every_row_was_sampled_here(
     make_policy, make_groups
 ):
-    policy, calls = make_policy(lora_layers=0.5), []
+    policy, calls = make_policy(lora_share=0.5), []
     groups = make_groups(policy)
     lowest, _ = (m for name, m in policy.model.named_modules() if name.endswith("self_attn"))
     lowest.register_forward_pre_hook(lambda *_: calls.append(1))
@@ -97,7 +97,7 @@ def test_the_update_starts_above_the_frozen_layers_if_every_row_was_sampled_here
 
 
 def test_there_is_no_floor_over_trained_embeddings(make_policy):
-    policy = make_policy(lora_layers=0.5)
+    policy = make_policy(lora_share=0.5)
 
     def holds():
         return policy.floor.holds(lambda known: policy.run([1, 2], [1], floor=known)[0])
@@ -118,7 +118,7 @@ def test_l6_shares_of_a_batch_add_up_to_its_gradient(make_policy, make_groups):
 
 
 def test_the_tree_equals_dense_rows_on_a_real_model(smol, make_policy, make_groups):
-    policy = make_policy(smol, lora_layers=0.6)
+    policy = make_policy(smol, lora_share=0.6)
     groups = make_groups(policy)[:1]
     logprobs, gradient = outcome(policy, groups, max_nodes=20)
     make_dense(policy, groups)
@@ -175,13 +175,13 @@ def test_attention_by_branches_equals_one_mask(rows, start, trunk):
     torch.testing.assert_close(found, expected.transpose(0, 1))
 
 
-@pytest.mark.parametrize(("lora_rank", "lora_layers"), [(4, 0.5), (0, 1.0)])
+@pytest.mark.parametrize(("lora_rank", "lora_share"), [(4, 0.5), (0, 1.0)])
 def test_gradient_checkpointing_runs_layers_again_to_the_same_gradient(
-    make_policy, make_groups, lora_rank, lora_layers
+    make_policy, make_groups, lora_rank, lora_share
 ):
     found, calls = [], []
     for recompute in (False, True):
-        policy = make_policy(lora_rank=lora_rank, lora_layers=lora_layers, recompute=recompute)
+        policy = make_policy(lora_rank=lora_rank, lora_share=lora_share, recompute=recompute)
         groups = make_groups(policy)
         *_, top = (m for name, m in policy.model.named_modules() if name.endswith("self_attn"))
         top.register_forward_pre_hook(lambda *_, recompute=recompute: calls.append(recompute))
