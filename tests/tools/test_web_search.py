@@ -102,10 +102,11 @@ def test_private_addresses_are_refused_after_redirects_too(site, use):
     assert [request.path for request in site.seen] == ["/away"]
 
 
-def test_the_address_that_was_checked_is_the_one_connected_to(site):
+def test_the_address_that_was_checked_is_the_one_connected_to(site, monkeypatch):
     looked_up = []
     url = site.url.replace("127.0.0.1", "site.invalid") + "/latin"
-    fetch.fetch(url, 30, 10**6, True, lambda host: looked_up.append(host) or ["127.0.0.1"])
+    monkeypatch.setattr(fetch, "look_up", lambda host: looked_up.append(host) or ["127.0.0.1"])
+    fetch.fetch(url, 30, 10**6, True)
     assert looked_up == ["site.invalid"]
     assert site.seen[0].headers["host"].startswith("site.invalid:")
 
