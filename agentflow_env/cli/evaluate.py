@@ -57,18 +57,11 @@ class Eval(PlannerFlags):
     """Go on with the evaluation in --run-dir, with its settings, and retry its outages."""
 
     def run(self) -> None:
-        if self.resume and self.run_dir is None:
-            raise InputError(
-                "--resume needs --run-dir, the folder of the evaluation to go on with."
-            )
         folder = self.run_dir or Path(time.strftime("runs/%Y%m%d-%H%M%S-eval"))
         if self.resume:
-            self._with_saved(folder)._run(folder)
+            self._require_same(self.earlier())
         else:
             require_empty(folder, "pass --resume to go on with it, or choose another --run-dir")
-            self._run(folder)
-
-    def _run(self, folder: Path) -> None:
         with ExitStack() as stack:
             # Every env is made first, so that no missing key or file shows up hours later.
             jobs = {name: part._prepare(stack) for name, part in self._parts().items()}
@@ -160,28 +153,31 @@ class Eval(PlannerFlags):
         own |= {"planner": self.planner_name(), "data": self.data and self.data.resolve()}
         return {"flags": own, "env_kwargs": self.env_kwargs()}
 
-    def _with_saved(self, folder: Path) -> "Eval":
+    def earlier(self) -> "Eval":
+        """The flags that the evaluation in `run_dir` was last run with."""
+        if (folder := self.run_dir) is None:
+            raise InputError(
+                "--resume needs --run-dir, the folder of the evaluation to go on with."
+            )
         path = folder / "config.json"
         saved = read_json(path).get("eval") if path.is_file() else None
         if not saved:
             raise InputError(f"{folder} holds no evaluation: check --run-dir, or drop --resume.")
         trust.require(folder, {"eval": saved})
-        merged, usual = {}, Eval()._saved()
-        for part, values in self._saved().items():
-            given = {
-                name: value for name, value in values.items() if value != usual[part].get(name)
-            }
-            for name in given.keys() - _MAY_CHANGE:
-                if to_json(given[name]) != to_json(was := saved[part].get(name)):
-                    raise InputError(
-                        f"An evaluation resumes with its own settings: {name} was {was}, not "
-                        f"{given[name]}. Leave the flag out, or choose another --run-dir."
-                    )
-            merged[part] = saved[part] | given
+        own = self._saved()["flags"]
         flags: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value
-            for name, value in merged["flags"].items()
-            if name in usual["flags"]  # The env's settings come only from where trust has looked.
+            for name, value in saved["flags"].items()
+            if name in own  # The env's settings come only from where trust has looked.
         }
         flags["data"] = flags["data"] and Path(flags["data"])
-        return Eval(**flags, **as_flags(merged["env_kwargs"]), run_dir=folder, resume=True)
+        return Eval(**flags, **as_flags(saved["env_kwargs"]), run_dir=folder, resume=True)
+
+    def _require_same(self, earlier: "Eval") -> None:
+        for was, now in zip(earlier._saved().values(), self._saved().values(), strict=True):
+            for name in sorted((was.keys() | now.keys()) - _MAY_CHANGE):
+                if to_json(was.get(name)) != to_json(now.get(name)):
+                    raise InputError(
+                        f"An evaluation resumes with its own settings: {name} was {was.get(name)}, "
+                        f"not {now.get(name)}. Leave the flag out, or choose another --run-dir."
+                    )

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from agentflow_env.action import read_action
+from agentflow_env.evaluation.playing import EPISODES_AT_ONCE
 
 TASKS = [
     {"id": "same", "question": f"What is {i} + 1?", "answer": i + 1, "kind": "ab"[i % 2]}
@@ -211,3 +212,13 @@ def test_a_served_planners_settings_and_native_tool_calls(command, serve, jsonl)
 def test_a_tool_call_in_a_replys_text_is_an_action(arguments, sub_goal):
     text = f"<tool_call>\n{json.dumps({'name': 'search', 'arguments': arguments})}\n</tool_call>"
     assert read_action(text, ["search"]).sub_goal == sub_goal
+
+
+def test_a_resume_hears_flags_that_are_given_at_their_default(run, command):
+    flags = "--planner parts.py:good --tasks tasks.jsonl --repeats 2 --concurrency 3 --run-dir out"
+    assert command("eval", *flags.split())[1] is None
+    again = ("eval", "--resume", "--run-dir", "out")
+    assert "repeats was 2, not 1" in command(*again, "--repeats", 1)[1]
+    assert command(*again, "--concurrency", EPISODES_AT_ONCE)[1] is None
+    saved = json.loads(Path("out/config.json").read_text())["eval"]["flags"]
+    assert (saved["repeats"], saved["concurrency"]) == (2, EPISODES_AT_ONCE)
