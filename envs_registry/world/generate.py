@@ -152,7 +152,9 @@ class _Asker:
             # "'s" follows a name alone: in "the city of X's mayor" it would be read as X's.
             fitting = [w for w, _ in relation.phrases if relation is relations[0] or "'s" not in w]
             phrase = self._word(fitting).format(phrase)
-        return self._word(relations[-1].questions).format(phrase), str(value)
+        question = self._word(relations[-1].questions).format(phrase)
+        # "When was the mayor of the city where X was born born?" reads like a slip.
+        return ("", "") if "born born" in question else (question, str(value))
 
     def _sum(self) -> tuple[str, str]:
         form = self.rng.choice([form for form in SUMS if self.hops > 2 or not form.hard])

@@ -41,6 +41,12 @@ def test_a_possessive_follows_the_name_of_its_owner(hops):
     assert [pair for pair in found if kinds.get(pair[0]) != owners[pair[1]]] == []
 
 
+@pytest.mark.parametrize("hops", [2, 3, 4])
+def test_no_question_says_a_word_twice_in_a_row(hops):
+    asked = [task.question for tasks in make_world(hops=hops).tasks.values() for task in tasks]
+    assert [question for question in asked if re.search(r"\b(\w+) \1\b", question)] == []
+
+
 def test_no_split_asks_about_or_answers_with_another_splits_entities():
     world = make_world(hops=4)
     titles = "|".join(sorted((d["title"] for d in world.documents), key=len, reverse=True))
