@@ -48,7 +48,8 @@ def members(thing):
         if thing is agentflow_env.AgentFlowEnv:
             yield from parameters(thing)
         if dataclasses.is_dataclass(thing) and not issubclass(thing, Settings):
-            yield from (f".{field.name}" for field in dataclasses.fields(thing))
+            # A field that is not compared is a cache of ours.
+            yield from (f".{field.name}" for field in dataclasses.fields(thing) if field.compare)
         for name, member in vars(thing).items():
             if name[0] != "_" and (inspect.isfunction(member) or isinstance(member, property)):
                 yield from (f".{name}{rest}" for rest in members(member))
