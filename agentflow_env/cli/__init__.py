@@ -45,7 +45,7 @@ def main() -> None:
             from agentflow_env.config import with_config
 
             args = with_config(args, name, [field.name for field in fields(command)])
-            flags = tyro.cli(command, args=args, prog=f"agentflow {name}")
+            flags: Any = tyro.cli(command, args=args, prog=f"agentflow {name}")
             if getattr(flags, "resume", False):
                 # The flags are read again, over the saved settings instead of the defaults.
                 flags = tyro.cli(command, args=args, default=flags.earlier())
