@@ -23,7 +23,7 @@ TEXT = """{"id": "007", "question": "Où?", "answer": "Café", "level": 1}
         TEXT.replace("\n", "\r\n\r\n").encode(),
         TEXT.replace("\n", "\r").encode(),
         TEXT.replace("question", "Question").replace("answer", "Golden Answers").encode(),
-        gzip.compress(TEXT.encode()),
+        pytest.param(gzip.compress(TEXT.encode()), id="gzip"),  # Its bytes hold the time.
     ],
 )
 def test_ordinary_files_read_like_clean_ones(tmp_path, content):
