@@ -44,19 +44,28 @@ def on_two_ranks(torchrun, root, tmp_path):
     return run
 
 
-def gradient(run, step):
-    """AdamW's running mean of it."""
+def adam(run, step, name):
+    """What AdamW keeps under that name. `exp_avg` is the gradient's running mean."""
     state = torch.load(checkpoint_path(run, step) / "optimizer.pt")["state"]
-    return torch.cat([state[i]["exp_avg"].flatten() for i in sorted(state)])
+    return torch.cat([state[i][name].flatten() for i in sorted(state)])
 
 
 def lines(run, name):
     return [json.loads(line) for line in (run / name).read_text().splitlines()]
 
 
+def starts(run):
+    return [(t["step"], t["seed"], t["observations"][0]) for t in lines(run, "trajectories.jsonl")]
+
+
 def assert_alike(run, expected, step):
-    ours, theirs = gradient(run, step), gradient(expected, step)
-    assert (ours - theirs).norm() < 1e-3 * theirs.norm(), run.name
+    """For steps sampled from the very same weights.
+
+    Adam magnifies rounding in the smallest gradients, enough to turn a draw of the next step.
+    """
+    for name in ("step", "exp_avg", "exp_avg_sq"):
+        ours, theirs = adam(run, step, name), adam(expected, step, name)
+        assert (ours - theirs).norm() < 1e-3 * theirs.norm(), (run.name, name)
     assert lines(run, "trajectories.jsonl")[-1]["step"] == step
     for a, b in zip(*(lines(r, "trajectories.jsonl") for r in (run, expected)), strict=False):
         assert a == b | {"advantages": pytest.approx(b["advantages"], abs=1e-3)}
@@ -90,10 +99,12 @@ def test_l6_l16_two_ranks_learn_what_one_process_does(
     ends = on_two_ranks(jobs)
 
     for case in CASES:
-        assert_alike(tmp_path / f"{case}-two", tmp_path / f"{case}-one", 1)
-        assert len(list((tmp_path / f"{case}-two").glob("events.*"))) == 1
+        two, one = tmp_path / f"{case}-two", tmp_path / f"{case}-one"
+        assert_alike(two, one, 1)
+        assert len(list(two.glob("events.*"))) == 1
         train(make("two", case, steps=2, resume=True))
-        assert_alike(tmp_path / f"{case}-two", tmp_path / f"{case}-one", 2)
+        assert adam(two, 2, "step").equal(adam(one, 2, "step"))
+        assert starts(two) == starts(one)
     assert_alike(tmp_path / "full-grown", tmp_path / "full-one", 2)
     first, *behind = (
         row["sampler_gap"] for row in lines(tmp_path / "lora-served", "metrics.jsonl")[1:]
@@ -101,7 +112,7 @@ def test_l6_l16_two_ranks_learn_what_one_process_does(
     assert first < 1e-4 < min(behind)
     assert ends["no signal"]["steps"] == 2
     for run in ("full-bf16", "lora-bf16"):
-        assert gradient(tmp_path / run, 1).dtype == torch.float32
+        assert adam(tmp_path / run, 1, "exp_avg").dtype == torch.float32
     assert ends["failure"] == "this node's disk is gone"
 
 
