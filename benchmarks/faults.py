@@ -177,9 +177,10 @@ def changed_settings() -> str:
     return "refused with the setting's name, and nothing changed"
 
 
-def bad_tool(name: str, count: int, said: str) -> str:
+def bad_tool(name: str, count: int, said: str, timeout: int = 60) -> str:
+    """Only a hang gets a short limit: on a busy machine, making 100 MB can take seconds."""
     tools = json.dumps({"calculator": f"faults_rig:{name}"}, separators=(",", ":"))
-    flags = f"--env-args tools={tools} --tool-timeout 1 --max-turns 1 --limit {count}"
+    flags = f"--env-args tools={tools} --tool-timeout {timeout} --max-turns 1 --limit {count}"
     run(f"{EVAL} {flags} --run-dir run")
     episodes = read_episodes(Path("run"))
     hit = [e for e in episodes if said in json.dumps(e.info["memory"])]
@@ -271,7 +272,7 @@ def main(kills: int = 20, skip: tuple[str, ...] = ()) -> None:
         "an index is cut, changed or gone": damaged_index,
         "two runs on one folder": two_runs,
         "a resume with changed settings": changed_settings,
-        "a tool hangs": partial(bad_tool, "hangs", 100, "no result within"),
+        "a tool hangs": partial(bad_tool, "hangs", 100, "no result within", timeout=1),
         "a tool raises": partial(bad_tool, "raises", 100, "out of order"),
         "a tool returns 100 MB": partial(bad_tool, "floods", 8, "characters cut"),
         "a user's function returns the wrong type": wrong_types,
