@@ -1,0 +1,136 @@
+"""Build the `starter` adapter: write its lessons, teach them with SFT, and keep the weights.
+
+    python recipes/starter/build.py DATA_FOLDER [--model M] [--out DIR]
+
+DATA_FOLDER holds decompositions/{2wiki,musique,break}.jsonl, hotpotqa/train.jsonl and
+2wiki/corpus.jsonl.gz. The same command goes on with a build that was stopped.
+"""
+
+import argparse
+import random
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import decompositions
+import frames
+from episodes import Lesson, as_trajectory, searched
+from safetensors.torch import load_file, save
+
+from agentflow_env.errors import plain_errors
+from agentflow_env.evaluation.folder import EPISODES, read_episodes
+from agentflow_env.files import to_json, write_whole
+from agentflow_env.learners.keeping.checkpoints import list_checkpoints
+from agentflow_env.learners.keeping.folder import CONFIG_FILE
+from agentflow_env.learners.loop import train
+from agentflow_env.learners.sft import SFT
+from agentflow_env.memory import Step
+from agentflow_env.modules.starter_verifier import INSTRUCTIONS
+from agentflow_env.tools.qa_search import make_qa_search
+
+SEED = 0
+BATCH = 6
+WEIGHTS = "adapter_model.safetensors"
+
+
+def gather(data: Path) -> list[Lesson]:
+    tool = make_qa_search(data / "2wiki" / "corpus.jsonl.gz")
+
+    @cache
+    def search(query: str) -> Step:
+        found = tool(query)
+        passages = getattr(found, "passages", ())
+        return searched(query, str(found), passages[0].title if passages else "")
+
+    steps = data / "decompositions"
+    lessons = [
+        *decompositions.two_wiki(steps / "2wiki.jsonl", SEED, 340, search),
+        *decompositions.musique(steps / "musique.jsonl", SEED, 380),
+        *decompositions.hotpot(data / "hotpotqa" / "train.jsonl", SEED, 110),
+        *decompositions.break_steps(steps / "break.jsonl", SEED, 130),
+        *frames.lessons(SEED),
+    ]
+    return random.Random(SEED).sample(lessons, len(lessons))
+
+
+def write_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> str:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, "".join(to_json(row) + "\n" for row in rows))
+    return str(path)
+
+
+def write_episodes(lessons: list[Lesson], path: Path) -> None:
+    write_lines(path, (as_trajectory(lesson, INSTRUCTIONS).to_json() for lesson in lessons))
+    for (source, kind), count in sorted(Counter((one.source, one.kind) for one in lessons).items()):
+        print(f"{count:5} {source}: {kind}")
+
+
+def teach(episodes: Path, model: str, out: Path, steps: int | None) -> Path:
+    """Returns the last checkpoint.
+
+    A run needs an env to score on. This one has a few invented facts, and chooses nothing.
+    """
+    facts = [one for one in frames.lessons(SEED + 1, 200) if one.kind == "one hop"]
+    tasks = [{"question": one.question, "answer": one.steps[0].result} for one in facts]
+    documents = [{"title": "Notes", "text": "{question} {answer}.".format(**t)} for t in tasks]
+    steps, run = steps or len(read_episodes(episodes)) // BATCH, out / "run"
+    train(
+        SFT(
+            env_id="AgentFlow-QA-v0",
+            tasks=write_lines(out / "check" / "tasks.jsonl", tasks),
+            corpus=write_lines(out / "check" / "corpus.jsonl", documents),
+            verifier="rule",
+            trajectories=str(episodes),
+            model=model,
+            run_dir=run,
+            resume=(run / CONFIG_FILE).exists(),
+            seed=SEED,
+            steps=steps,
+            groups=BATCH,
+            group_size=1,
+            lora_rank=16,
+            lora_share=0.6,
+            learning_rate=1.2e-3,
+            schedule="linear",
+            warmup_steps=10,
+            eval_every=steps,
+            eval_limit=1,
+            save_every=20,
+        )
+    )
+    return list_checkpoints(run)[-1]
+
+
+def keep(checkpoint: Path, folder: Path) -> None:
+    """In half precision, which halves what the package carries."""
+    folder.mkdir(exist_ok=True)
+    weights = {name: tensor.half() for name, tensor in load_file(checkpoint / WEIGHTS).items()}
+    (folder / WEIGHTS).write_bytes(save(weights, metadata={"format": "pt"}))
+    for name in ("adapter_config.json", "planner.json"):
+        shutil.copyfile(checkpoint / name, folder / name)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
+    parser.add_argument("--model", default=SFT.model, help="the model to adapt")
+    parser.add_argument("--out", type=Path, default=Path("runs/starter"), help="where to write")
+    parser.add_argument("--episodes-only", action="store_true", help="stop before training")
+    parser.add_argument("--steps", type=int, help="batches to learn from; without it, one pass")
+    flags = parser.parse_args()
+    episodes = flags.out / "episodes" / EPISODES
+    with plain_errors():
+        if not episodes.exists():
+            write_episodes(gather(flags.data), episodes)
+        if not flags.episodes_only:
+            keep(teach(episodes, flags.model, flags.out, flags.steps), flags.out / "starter")
+            print(f"The adapter is in {flags.out / 'starter'}")
+
+
+if __name__ == "__main__":
+    main()
