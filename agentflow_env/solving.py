@@ -7,12 +7,14 @@ from typing import Any
 
 import gymnasium as gym
 
+from agentflow_env import starter
 from agentflow_env.calls.usage import Figures, Meter
 from agentflow_env.engines.engine import as_settings
 from agentflow_env.engines.planner import engine_planner
 from agentflow_env.errors import InputError, Outage
-from agentflow_env.evaluation.playing import DEFAULT_ENV, Planner
+from agentflow_env.evaluation.playing import Planner
 from agentflow_env.memory import Memory
+from agentflow_env.named_planners import as_planner, implied_env, starter_by_default
 from agentflow_env.rollout import find_env, is_ours
 
 
@@ -32,18 +34,25 @@ class Solution:
 
 def solve(
     question: str,
-    planner: Planner | None = None,
-    env_id: str = DEFAULT_ENV,
+    planner: Planner | str | None = None,
+    env_id: str | None = None,
     *,
     on_step: Callable[[Memory], None] = lambda memory: None,
     **env_kwargs: Any,
 ) -> Solution:
-    """Play one episode on a question. Without a `planner`, the `engine` plans too.
+    """Play one episode on a question.
+
+    The planner is a function, "starter" or "once". Without one, the `engine` plans too; with no
+    engine either, the starter answers from the `corpus`. The env is chosen as in `evaluate`.
 
     `on_step` gets the memory after the analysis and after each step. An outage is raised.
     """
+    if planner is None and starter_by_default(env_id, env_kwargs):
+        planner = starter.NAME
+    env_id = env_id or implied_env(planner, env_kwargs)
     with closing(make_one(env_id, env_kwargs | {"question": question})) as env:
-        return play_one(env, planner or default_planner(env, env_kwargs), on_step)[0]
+        chosen = default_planner(env, env_kwargs) if planner is None else as_planner(planner)
+        return play_one(env, chosen, on_step)[0]
 
 
 def make_one(env_id: str, env_kwargs: dict[str, Any]) -> gym.Env[str, str]:
@@ -54,7 +63,10 @@ def make_one(env_id: str, env_kwargs: dict[str, Any]) -> gym.Env[str, str]:
 
 def default_planner(env: gym.Env[str, str], env_kwargs: dict[str, Any]) -> Planner:
     if env_kwargs.get("engine") is None:
-        raise InputError("No model is chosen: pass --engine for every role, or --planner.")
+        raise InputError(
+            "No model is chosen: pass a `corpus` for the starter to answer from, a `planner`, or "
+            "an `engine` for every role."
+        )
     settings = (env_kwargs.get("engine_args") or {}) | as_settings(env_kwargs["engine"])
     return engine_planner(settings, env.metadata, env_kwargs)
 

@@ -15,6 +15,7 @@ from agentflow_env.learners.metrics import Clock
 from agentflow_env.learners.planner import ModelPlanner
 from agentflow_env.learners.seeds import derive
 from agentflow_env.learners.settings import Settings
+from agentflow_env.learners.task_choice import Choice, TaskChooser
 from agentflow_env.rollout import Envs, play
 from agentflow_env.trajectory import Trajectory
 
@@ -26,16 +27,18 @@ class Collector:
         self.envs, self.planner, self._settings, self._clock = envs, planner, settings, clock
         self._ahead: Future[list[Group]] | None = None
         self._latest: list[Trajectory] = []
+        self.chooser = _make_chooser(envs, settings)
 
     def play(self, step: int, draw: int = 0) -> list[Group]:
         """`groups` tasks, each played `group_size` times. Each further `draw` has other tasks."""
+        choices = self._choose(step, draw)
         with self._clock("sample"):
             if self._ahead:
                 ahead, self._ahead = self._ahead, None
                 shares = ranks.each(ahead.result)
             else:
                 with self.planner.playing():
-                    shares = ranks.each(partial(self._play_share, step, draw, self._clock))
+                    shares = ranks.each(partial(self._play_share, step, draw, choices, self._clock))
         groups = ranks.unshare(shares)
         trajectories = [episode.trajectory for episode in episodes_of(groups)]
         require_a_score(trajectories)
@@ -44,6 +47,8 @@ class Collector:
         for trajectory in trajectories:
             if trajectory.outage is None and not math.isfinite(trajectory.reward):
                 raise InputError(f"The env gave a reward of {trajectory.reward}: make it finite.")
+        if self.chooser:
+            self.chooser.record(step, choices, groups)
         return groups
 
     def look_ahead(self, step: int) -> None:
@@ -51,11 +56,12 @@ class Collector:
         if not self._settings.run_ahead or step > self._settings.steps:
             return
         self.planner.sampler.refresh()
+        choices = self._choose(step, 0)  # `play` will choose the same: nothing is recorded between.
         self._ahead = ahead = Future[list[Group]]()
 
         def work() -> None:
             try:
-                ahead.set_result(self._play_share(step, 0, Clock()))
+                ahead.set_result(self._play_share(step, 0, choices, Clock()))
             except BaseException as error:
                 ahead.set_exception(error)
 
@@ -66,9 +72,25 @@ class Collector:
         if self._ahead:
             wait([self._ahead])
 
-    def _play_share(self, step: int, draw: int, clock: Clock) -> list[Group]:
+    def _choose(self, step: int, draw: int) -> list[Choice]:
+        """The task of each group, or none where the env has no list of tasks."""
+        settings, count = self._settings, self.envs.metadata.get("num_tasks")
+        if self.chooser:
+            return self.chooser.choose(step, settings.groups)
+        if not count:
+            return []
+        order = settings.seed if draw == 0 else derive("draw", settings.seed, draw)
+        first = (step - 1) * settings.groups
+        return [Choice(pick(order, first + place, count)) for place in range(settings.groups)]
+
+    def _play_share(
+        self, step: int, draw: int, choices: Sequence[Choice], clock: Clock
+    ) -> list[Group]:
         settings = self._settings
-        groups = [self._start(step, draw, i) for i in ranks.share(range(settings.groups))]
+        groups = [
+            self._start(step, draw, place, choices[place].task if choices else None)
+            for place in ranks.share(range(settings.groups))
+        ]
         places = {id(e.trajectory): (e, i) for group in groups for i, e in enumerate(group)}
 
         def act(running: Sequence[Trajectory]) -> list[str]:
@@ -88,17 +110,23 @@ class Collector:
             play(self.envs, act, trajectories, lock_step=settings.barrier)
         return groups
 
-    def _start(self, step: int, draw: int, place: int) -> Group:
-        settings, task = self._settings, None
-        if count := self.envs.metadata.get("num_tasks"):
-            order = settings.seed if draw == 0 else derive("draw", settings.seed, draw)
-            task = pick(order, (step - 1) * settings.groups + place, count)
+    def _start(self, step: int, draw: int, place: int, task: int | None) -> Group:
+        settings = self._settings
         group, episodes = draw * settings.groups + place, []
         for rollout in range(settings.group_size):
             # Where the env has no list of tasks, an equal seed is what gives a group an equal task.
             seed = derive("env", settings.seed, step, group, None if task is None else rollout)
             episodes.append(Episode(Trajectory(task, seed, step, group), []))
         return episodes
+
+
+def _make_chooser(envs: Envs, settings: Settings) -> TaskChooser | None:
+    if not settings.task_replay:
+        return None
+    if not (count := envs.metadata.get("num_tasks")):
+        raise InputError("--task-replay needs an env with a list of tasks: leave it out.")
+    kinds = envs.metadata.get("kinds") or [""] * count
+    return TaskChooser(kinds, settings.seed, settings.task_replay)
 
 
 def pick(seed: int, position: int, count: int) -> int:

@@ -29,4 +29,12 @@ def main(kind: type[Algorithm], args: Sequence[str] | None = None) -> None:
             if config["algorithm"] == kind.__name__:
                 default = kind(**config["settings"], **as_flags(config["env_kwargs"]))
                 algorithm = tyro.cli(kind, args=args, default=default)
+        else:
+            # tyro passes every setting, so only the flags tell which ones the user gave.
+            algorithm.fill_defaults(_named_settings(args))
         train(algorithm)
+
+
+def _named_settings(args: Sequence[str]) -> set[str]:
+    flags = [arg.partition("=")[0] for arg in args if arg.startswith("--")]
+    return {flag[2:].replace("-", "_").removeprefix("no_") for flag in flags}

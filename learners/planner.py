@@ -9,6 +9,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from agentflow_env import once, starter
 from agentflow_env.errors import InputError, require_number
 from agentflow_env.files import FORMAT_VERSION, read_json, require_empty, write_json
 from agentflow_env.learners.batch import Row, Sample
@@ -85,22 +86,31 @@ def load_planner(
     temperature: float = 0.0,
     max_tokens: int | None = None,
 ) -> ModelPlanner:
-    """A planner from a run folder (its best checkpoint), a checkpoint or a Hugging Face model.
+    """The "starter", a run folder's best checkpoint, a checkpoint or a Hugging Face model.
 
     A trained planner keeps the prompt that it was trained with. Any other model takes the
     hints in the metadata of `env`.
     """
     require_number("temperature", temperature, 0)
     require_number("max_tokens", 1 if max_tokens is None else max_tokens, 1, whole=True)
-    name = find_model(str(name))
+    name = find_model(name)
     saved = Path(name) / HINTS_FILE
     metadata = read_json(saved) if saved.is_file() else getattr(env, "metadata", {})
     hints = Hints.read({**metadata, **({"max_action_tokens": max_tokens} if max_tokens else {})})
     return ModelPlanner(Policy(name, device=device), hints, temperature)
 
 
-def find_model(name: str) -> str:
-    """A run folder's best checkpoint, any other folder's full path, or a hub id as it is."""
+def find_model(name: str | Path) -> str:
+    """The full path of the starter, a run's best checkpoint or a folder; or a hub id as it is."""
+    if name == starter.NAME:
+        if not (starter.FOLDER / "adapter_model.safetensors").is_file():
+            raise InputError(
+                f"{starter.FOLDER} lacks the starter's weights: reinstall the package."
+            )
+        return str(starter.FOLDER)
+    if name == once.NAME:
+        raise InputError("`once` is a rule with no weights: name it as a planner, not as a model.")
+    name = str(name)
     folder = Path(name).expanduser()
     if is_run(folder):
         folder = best_checkpoint(folder)

@@ -7,10 +7,12 @@ from typing import Any
 
 import torch
 
+from agentflow_env import starter
 from agentflow_env.calls.usage import Meter
 from agentflow_env.errors import InputError
 from agentflow_env.evaluation.playing import EPISODES_AT_ONCE, make_split
 from agentflow_env.learners import ranks
+from agentflow_env.learners.advice import EARLY_STEP, advise_early
 from agentflow_env.learners.algorithm import Algorithm
 from agentflow_env.learners.collect import Collector
 from agentflow_env.learners.held_out import HeldOut
@@ -24,13 +26,13 @@ from agentflow_env.learners.planner import ModelPlanner, find_model
 from agentflow_env.learners.samplers.served import ServedSampler
 from agentflow_env.learners.seeds import derive
 from agentflow_env.learners.update import make_optimizer
+from agentflow_env.named_planners import suggest_starter
 from agentflow_env.rollout import Envs
 from agentflow_env.terminal import console, make_progress, plain, show_usage
 from agentflow_env.trajectory import Trajectory
 
 CHARS_PER_TOKEN = 3
 LARGE_GAP = 0.5
-POOR_REWARD, POOR_STEPS = 0.1, 3
 
 
 class Run:
@@ -38,7 +40,6 @@ class Run:
 
     def __init__(self, settings: Algorithm, stack: ExitStack) -> None:
         self.settings, self._meter, self.clock = settings, Meter(), Clock()
-        self._poor_steps = 0
         device = stack.enter_context(ranks.joined(settings.device))
         if settings.fsdp and ranks.count() == 1:
             raise InputError("--fsdp shards over ranks: start this with torchrun, or leave it out.")
@@ -46,20 +47,28 @@ class Run:
             raise InputError("--run-ahead needs a sampler of its own: pass --vllm too.")
         console.quiet = not ranks.is_writer()
         self.folder = ranks.on_writer(lambda: folder.choose(settings))
+        if ranks.is_writer():
+            suggest_starter(settings.model, settings.env_id, settings.env_kwargs())
         self._envs = {s: self._make_envs(s, stack) for s in ("train", "validation", "test")}
-        resume = settings.resume
-        start = folder.read_config(self.folder)["start"] if resume else find_model(settings.model)
+        start = self._find_start()
         self.planner = self._make_planner(start, device, stack)
         self.collector = Collector(self._envs["train"], self.planner, settings, self.clock)
         self.optimizer = make_optimizer(self.planner.policy)
-        self.keeper = Keeper(self.folder, settings, self.planner, self.optimizer)
+        self.keeper = Keeper(
+            self.folder, settings, self.planner, self.optimizer, self.collector.chooser
+        )
         self.keeper.open(stack, start)
         self._bars = stack.enter_context(make_progress())
         self._bar = self._bars.add_task(
             "training", total=settings.steps, completed=self.keeper.step
         )
         self.held_out = HeldOut(
-            self.folder, self._envs, self.collector, settings.eval_limit, self._bars
+            self.folder,
+            self._envs,
+            self.collector,
+            settings.eval_limit,
+            self._bars,
+            full_report=settings.in_qa_env,
         )
         counts = {split: envs.metadata.get("num_tasks") for split, envs in self._envs.items()}
         where = f" and {ranks.count() - 1} more" if ranks.count() > 1 else ""
@@ -70,8 +79,7 @@ class Run:
 
     def begin(self) -> None:
         """Take the scores that are due: the untrained planner's, or one that a stop cut short."""
-        if not ranks.on_writer((self.folder / "eval_before.json").exists):
-            self.held_out.test("before")
+        self.held_out.begin()
         if self.validates(self.keeper.step) and not self.keeper.validated:
             self.keeper.record(self.keeper.step, self.held_out.validate())
 
@@ -89,29 +97,30 @@ class Run:
             console.print(f"step {step}/{self.settings.steps}: {status}, validation {accuracy:.2f}")
         elif not console.is_terminal:
             console.print(f"step {step}/{self.settings.steps}: {status}")
-        self._advise(figures)
-
-    def _advise(self, figures: Mapping[str, float]) -> None:
-        """Say early what would else show only after a wasted run."""
-        poor = figures["reward"] < POOR_REWARD and figures["no_signal_groups"] > 0.5
-        self._poor_steps = self._poor_steps + 1 if poor else 0
-        if self._poor_steps == POOR_STEPS:
-            console.print(
-                "Hardly any episode is right, so there is little to learn from. See why with "
-                "`agentflow view`. Worked examples like your questions, or a larger --model, help."
-            )
+        if step == EARLY_STEP < self.settings.steps:
+            ranks.on_writer(lambda: advise_early(self.folder, self._envs["train"].metadata))
         if figures.get("sampler_gap", 0) > LARGE_GAP:
             console.print("Sampler and trainer disagree: is the server's model the --model?")
 
     def finish(self) -> dict[str, Any]:
         """Score the best checkpoint on the test tasks, and write the summary."""
-        self.keeper.restore(self.keeper.best_step)
-        self.held_out.test("after")
+        if self.keeper.best_step == 0:
+            self.held_out.repeat_test()
+        else:
+            self.keeper.restore(self.keeper.best_step)
+            self.held_out.test("after")
         self._bars.stop()
         show_usage(usage_of_all(self._meter))
         return ranks.on_writer(
             lambda: self.held_out.sum_up(self.keeper.step, self.keeper.best_step)
         )
+
+    def _find_start(self) -> str:
+        """What the run starts from. The starter keeps its name, which holds in any installation."""
+        if self.settings.resume:
+            return str(folder.read_config(self.folder)["start"])
+        model = self.settings.model
+        return model if model == starter.NAME else find_model(model)
 
     def _make_envs(self, split: str, stack: ExitStack) -> Envs:
         settings, kwargs = self.settings, self.settings.env_kwargs()
@@ -143,7 +152,7 @@ def _make_policy(settings: Algorithm, start: str, device: str) -> Policy:
     """The same on every rank, since new weights follow from the run's seed."""
     torch.manual_seed(derive("adapter", settings.seed))
     policy = Policy(
-        start,
+        find_model(start) if start == starter.NAME else start,
         settings.lora_rank,
         device,
         settings.precision,

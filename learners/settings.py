@@ -2,21 +2,26 @@
 
 import inspect
 import math
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
+from agentflow_env import starter
 from agentflow_env.errors import InputError
-from agentflow_env.evaluation.playing import DEFAULT_ENV
 from agentflow_env.flags import EnvFlags
+from agentflow_env.learners.defaults import QA_DEFAULTS, default_env
+from agentflow_env.named_planners import DEFAULT_ENV
 
 
 @dataclass
 class Settings(EnvFlags):
     env_id: str = DEFAULT_ENV
-    """Any Gymnasium env of text. For one of your own, module:Id-v0."""
+    """Any Gymnasium env of text. For one of your own, module:Id-v0. Without it, the starter and
+    the planners that were trained in AgentFlow-QA-v0 get that env, which has defaults of its own
+    for some flags: see docs/training.md."""
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    """A causal chat model: a Hugging Face id or folder, or a run folder to train further."""
+    """A causal chat model: starter, a Hugging Face id or folder, or a run to train further."""
     run_dir: Path | None = None
     """Where to write. Without it, a new folder under runs/."""
     resume: bool = False
@@ -77,8 +82,22 @@ class Settings(EnvFlags):
     """Steps between checkpoints."""
     keep_last: int = 3
     """Checkpoints to keep, beside the best one."""
+    task_replay: float = 0.0
+    """The largest share of a batch that replays tasks whose latest group had a signal. With 0,
+    all tasks come up equally often."""
+
+    samples_episodes: ClassVar[bool] = True
+    """Whether the algorithm learns from episodes that it plays."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """Note which settings are given, since `__init__` cannot tell one from its default."""
+        settings = super().__new__(cls)
+        positional = [field.name for field in fields(cls)][: len(args)]
+        vars(settings)["_given"] = {*positional, *kwargs}
+        return settings
 
     def __post_init__(self) -> None:
+        self.fill_defaults(vars(self)["_given"])
         for name in (field.name for field in fields(self)):
             if any(inspect.isfunction(vars(kind).get(name)) for kind in type(self).__mro__):
                 raise InputError(f"The setting `{name}` hides a method of that name: rename it.")
@@ -88,8 +107,28 @@ class Settings(EnvFlags):
         self.require(0, "seed", "warmup_steps", "lora_rank", "learning_rate")
         self.require(1e-6, "temperature", "max_grad_norm")
         self.require(1e-6, "lora_share", most=1)
+        self.require(0, "task_replay", most=1)
         if self.vllm and not self.lora_rank:
             raise InputError("--vllm is sent adapters: give --lora-rank 1 or more.")
+
+    @property
+    def in_qa_env(self) -> bool:
+        return self.env_id.rpartition(":")[2] == starter.ENV_ID
+
+    def fill_defaults(self, given: Collection[str]) -> None:
+        """Give the settings that are not `given` the defaults that suit the model and the env."""
+
+        def is_open(name: str) -> bool:
+            # An algorithm that declares a setting again, or sets it, has chosen its own default.
+            declared = [vars(kind)[name] for kind in type(self).__mro__ if name in vars(kind)]
+            return name not in given and declared == [getattr(self, name)]
+
+        if is_open("env_id"):
+            self.env_id = default_env(self.model)
+        if self.in_qa_env and self.samples_episodes:
+            for name, value in QA_DEFAULTS.items():
+                if is_open(name) and (name != "learning_rate" or self.lora_rank):
+                    setattr(self, name, value)
 
     def require(self, least: float, *names: str, most: float = 1e18) -> None:
         """Refuse a value below `least` or above `most`."""

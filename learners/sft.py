@@ -32,12 +32,16 @@ class SFT(Algorithm):
     temperature: float = 1.0
     """The logits are divided by this."""
 
+    samples_episodes = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.run_ahead or not self.barrier or self.importance_cap != Algorithm.importance_cap:
             raise InputError(
                 "SFT samples nothing: drop --run-ahead, --no-barrier, --importance-cap."
             )
+        if self.task_replay:
+            raise InputError("SFT plays no tasks: drop --task-replay.")
         if self.trajectories:
             self.trajectories = str(Path(self.trajectories).expanduser().resolve())
         if not self.resume and not self._saved:

@@ -17,7 +17,7 @@ from agentflow_env.engines.request import Request
 from agentflow_env.envs_registry.cast import ROLES, TOOLS_WITH_MODELS, Cast
 from agentflow_env.envs_registry.toolbox import BUILT_IN, Toolbox
 from agentflow_env.errors import InputError, Outage, ToolError
-from agentflow_env.evaluation.playing import DEFAULT_ENV
+from agentflow_env.named_planners import DEFAULT_ENV
 from agentflow_env.solving import make_one
 from agentflow_env.terminal import console, plain
 from agentflow_env.tools.sandbox import Sandbox
@@ -56,14 +56,15 @@ class Doctor(PlannerFlags):
     ) -> Iterator[tuple[str, Callable[[], Any]]]:
         # A check is of the real service, so it neither reads nor writes a recording.
         live = kwargs | {"question": "?", "record": None, "replay": None}
-        settings, _ = find_recipe(env_id).read(live)
+        recipe = find_recipe(env_id)
+        settings, _ = recipe.read(live)
         cast, seen = Cast(settings), []
         for part in (*ROLES, *TOOLS_WITH_MODELS):
             chosen = cast.engine_settings(part, getattr(settings, part, None) == "model")
             if chosen and chosen not in seen:
                 seen.append(chosen)
                 yield f"engine {chosen.get('model')}", partial(self._check_engine, chosen, cast)
-        toolbox, tools = Toolbox(settings, cast), settings.tools or ()
+        toolbox, tools = Toolbox(settings, cast, recipe.make_search), settings.tools or ()
         for tool in tools.values() if isinstance(tools, Mapping) else tools:
             name = find_tool(str(tool), BUILT_IN) or str(tool)
             yield f"tool {name}", partial(_check_tool, toolbox, cast, name)

@@ -11,7 +11,7 @@ class Export:
     """Merge a trained adapter into its model, for transformers, vLLM and the like."""
 
     planner: Positional[str]
-    """A run folder or one of its checkpoints."""
+    """A run folder, one of its checkpoints, or starter."""
     folder: Positional[Path]
     """A new folder for the merged model."""
 

@@ -6,6 +6,7 @@ from agentflow_env.envs_registry.catalogue import BENCHMARKS
 from agentflow_env.terminal import console, plain
 
 _TRAINING = {
+    "AgentFlow-QA-v0": "Questions over your documents, for the starter. Needs nothing.",
     "AgentFlow-Search-v0": "A generated world of documents. Needs nothing.",
     "AgentFlow-Monolithic-v0": "The same with no modules, as a baseline. Needs nothing.",
     "AgentFlow-Math-v0": "Generated word problems. Needs the sandbox.",

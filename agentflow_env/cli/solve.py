@@ -6,23 +6,29 @@ from dataclasses import dataclass
 from rich.text import Text
 from tyro.conf import Positional
 
+from agentflow_env import starter
 from agentflow_env.action import find_tool
 from agentflow_env.cli.planners import PlannerFlags
 from agentflow_env.errors import InputError
-from agentflow_env.evaluation.playing import DEFAULT_ENV
 from agentflow_env.flags import EnvFlags
 from agentflow_env.memory import Memory, fit
+from agentflow_env.named_planners import DEFAULT_ENV, starter_by_default, suggest_starter
 from agentflow_env.solving import Solution, make_one, play_one
 from agentflow_env.terminal import console, plain, show_usage
 
 
 @dataclass(kw_only=True)
 class Solve(PlannerFlags):
-    """Answer one question, showing each step as it happens."""
+    """Answer one question, showing each step as it happens.
+
+    With a --corpus and no --planner or --engine, the starter plans.
+    """
 
     question: Positional[str]
 
     def run(self) -> None:
+        if self.planner is None and starter_by_default(self.env_id, self.env_kwargs()):
+            self.planner = starter.NAME
         env_id, kwargs = self.env()
         with closing(make_one(env_id, kwargs | {"question": self.question})) as env:
             _say("Tools", ", ".join(env.metadata["tools"]))
@@ -41,6 +47,7 @@ class Play(EnvFlags):
 
     def run(self) -> None:
         kwargs = self.env_kwargs() | {"question": self.question}
+        suggest_starter(None, self.env_id, kwargs)
         with closing(make_one(self.env_id, kwargs)) as env:
             console.print(plain(env.metadata["instructions"].strip()))
             console.print("\nOr on one line: the tool's name, then the sub-goal. Ctrl-D leaves.")
@@ -84,6 +91,7 @@ def _show_latest(memory: Memory) -> None:
         _say("Sub-goal", action.sub_goal)
         _say("Command", "" if step.command == action.sub_goal else step.command)
     _say(*(("Error", step.error) if step.fault else ("Result", step.result or "(nothing found)")))
+    _say("Source", step.source)
     if step.action and (verdict := step.verdict):
         _say("Verifier", f"{'stop' if verdict.stop else 'go on'}: {verdict.reason}".rstrip(": "))
 

@@ -12,11 +12,11 @@ from agentflow_env.envs_registry.cast import Cast
 from agentflow_env.envs_registry.recipe import Recipe
 from agentflow_env.envs_registry.toolbox import BUILT_IN, Toolbox
 from agentflow_env.errors import InputError, ToolError
-from agentflow_env.evaluation.playing import DEFAULT_ENV
 from agentflow_env.flags import EnvFlags
 from agentflow_env.memory import Memory
 from agentflow_env.modules import Tool
 from agentflow_env.modules.executor import rule_executor
+from agentflow_env.named_planners import DEFAULT_ENV
 from agentflow_env.rollout import find_env, is_ours
 from agentflow_env.terminal import plain
 
@@ -30,10 +30,11 @@ class RunTool(EnvFlags):
     text: Positional[str]
     """The tool's input, or - to read it from the standard input."""
     env_id: str = DEFAULT_ENV
-    """The env whose documents `search` reads if there is no --corpus."""
+    """The env whose `search` is run, on its own documents if there is no --corpus."""
 
     def run(self) -> None:
-        settings, _ = find_recipe(self.env_id).read(self.env_kwargs() | {"question": "?"})
+        recipe = find_recipe(self.env_id)
+        settings, _ = recipe.read(self.env_kwargs() | {"question": "?"})
         if self.config:  # A file also holds the settings of tools that are not run now.
             wanted = (find_tool(self.name, BUILT_IN), "mcp" if settings.mcp else None)
             settings.tool_args = {
@@ -42,7 +43,7 @@ class RunTool(EnvFlags):
                 if (find_tool(k, BUILT_IN) or k) in wanted
             }
         cast = Cast(settings)
-        toolbox = Toolbox(settings, cast)
+        toolbox = Toolbox(settings, cast, recipe.make_search)
         named = ":" in self.name or find_tool(self.name, BUILT_IN)
         tools = toolbox.all([self.name] if named else self.tools)
         name = next(iter(tools)) if named else find_tool(self.name, tools)

@@ -13,12 +13,12 @@ from agentflow_env.evaluation.summary import (
     require_most_scores,
     summarise,
 )
+from agentflow_env.named_planners import as_planner, implied_env
 from agentflow_env.rollout import MAX_TURNS, Act, Envs, is_ours, make_envs, play
 from agentflow_env.trajectory import Trajectory
 
 Planner = Callable[[str], str]
 
-DEFAULT_ENV = "AgentFlow-Search-v0"
 EPISODES_AT_ONCE = 32
 OUTAGES_IN_A_ROW = 8
 SEEDED_EPISODES = 200
@@ -26,8 +26,8 @@ SEEDED_EPISODES = 200
 
 
 def evaluate(
-    planner: Planner,
-    env_id: str = DEFAULT_ENV,
+    planner: Planner | str,
+    env_id: str | None = None,
     *,
     limit: int | None = None,
     repeats: int = 1,
@@ -35,11 +35,16 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a planner on the `tasks` given, or else on the env's test split.
 
+    The planner is a function, "starter" or "once". Without an `env_id`, the env is
+    AgentFlow-QA-v0 for the starter and for "once" with a corpus, and else AgentFlow-Search-v0.
+
     Returns `accuracy`, `n`, `ci95`, `outages`, `by_kind`, `behaviour`, `usage` and more.
     """
+    env_id = env_id or implied_env(planner, env_kwargs)
+    act = act_with(as_planner(planner))
     with closing(make_held_out(env_id, env_kwargs)) as envs:
         meter, episodes = Meter(), plan_episodes(envs, limit, repeats)
-        for _ in play_batches(envs, act_with(planner), episodes):
+        for _ in play_batches(envs, act, episodes):
             pass
         return summarise(episodes, envs.metadata) | {"usage": meter.read()}
 

@@ -13,6 +13,7 @@ from agentflow_env.errors import InputError
 from agentflow_env.evaluation.folder import (
     EPISODES,
     SETTINGS,
+    Result,
     read_lines,
     read_results,
 )
@@ -60,6 +61,8 @@ def _gather(folder: Path) -> Any:
         settings = {k: results[-1].summary[k] for k in SETTINGS if k in results[-1].summary}
     elif (folder / "config.json").is_file():
         settings = read_json(folder / "config.json")
+    if (folder / "eval_once.json").is_file():
+        results = [Result("once", read_json(folder / "eval_once.json")["scores"], []), *results]
     openings: dict[str, int] = {}
     episodes = [_pack(name, e, openings) for name, rows in sources.items() for e in rows]
     return _plain(

@@ -65,8 +65,10 @@ function turn(e, i) {
       ["Action", action ? `${action.tool}: ${action.sub_goal}` : e.actions[i]],
       ["Command", step?.command !== action?.sub_goal && step?.command],
       step?.fault ? ["Error", step.error, "bad"] : ["Result", step && (step.result || "(nothing found)")],
+      ["Source", !step?.fault && step?.result && step.passages?.[0]?.title],
       ["Verdict", verdict && [verdict.stop ? "stop" : "go on", verdict.reason].filter(Boolean).join(": "), "quiet"],
     ]),
+    step?.passages && fold("Passages", step.passages.map((p) => `${p.title}\n${p.text}`).join("\n\n")),
     fold("Observation", observation(e, i)),
     action && fold("Action as written", e.actions[i]));
 }
@@ -92,7 +94,7 @@ const sideBySide = (episodes, label) => [
 ];
 
 function searchText(e) {
-  const steps = e.steps.map((s) => [s.command, s.result, s.error, s.verdict?.reason]);
+  const steps = e.steps.map((s) => [s.command, s.result, s.passages?.[0]?.title, s.error, s.verdict?.reason]);
   e.text ??= [e.question, e.info.task_id, e.info.answer, e.info.gold, e.info.solution, e.info.outage,
     e.actions, steps.length ? steps : e.observations].flat(2).join("\n").toLowerCase();
   return e.text;
@@ -233,7 +235,8 @@ const table = (header, rows) => rows.length > 0 && el("table", {},
 const interval = (r) => (r.ci95 ? `${r.ci95[0].toFixed(2)} to ${r.ci95[1].toFixed(2)}` : "");
 
 function resultCard(r) {
-  return card(run.metrics.length ? `Test, ${r.name} training` : r.name || "Accuracy",
+  const test = r.name === "once" ? "Test, searching once" : `Test, ${r.name} training`;
+  return card(run.metrics.length ? test : r.name || "Accuracy",
     el("div", {}, el("span", { class: "big" }, r.accuracy.toFixed(3)),
       el("span", { class: "quiet" }, `95% interval ${interval(r)}; ${number(r.n)} tasks`)),
     table(["kind", "n", "accuracy", "95% interval"],

@@ -18,6 +18,13 @@ def is_run(folder: Path) -> bool:
     return (folder / "checkpoints").is_dir() and (folder / "metrics.jsonl").is_file()
 
 
+def run_of(folder: Path) -> Path | None:
+    """The run that a folder is, or is a checkpoint of."""
+    folder = folder.expanduser().resolve()
+    run = folder.parent.parent if folder.parent.name == "checkpoints" else folder
+    return run if is_run(run) else None
+
+
 def checkpoint_path(run: Path, step: int) -> Path:
     return run / "checkpoints" / f"step-{step:06d}"
 
@@ -63,12 +70,16 @@ def _tensor_files(folder: Path, with_optimizer: bool) -> list[Path]:
     return sorted([*folder.glob("*.safetensors"), *(folder.glob("*.pt") if with_optimizer else ())])
 
 
-def best_checkpoint(run: Path) -> Path:
+def best_step(state: dict[str, Any]) -> int:
     """The one that scored best on validation, or the latest if none is scored yet."""
+    return int(state["step"] if state["best_accuracy"] is None else state["best_step"])
+
+
+def best_checkpoint(run: Path) -> Path:
     state = latest_state(run)
     if state is None:
         raise InputError(f"{run} has no checkpoint yet: train it further with --resume.")
-    return checkpoint_path(run, state["best_step"] or state["step"])
+    return checkpoint_path(run, best_step(state))
 
 
 @contextmanager

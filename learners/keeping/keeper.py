@@ -17,6 +17,7 @@ from agentflow_env.learners.keeping.logs import Logs
 from agentflow_env.learners.model.parallel import for_writer, like
 from agentflow_env.learners.planner import ModelPlanner
 from agentflow_env.learners.settings import Settings
+from agentflow_env.learners.task_choice import TaskChooser
 from agentflow_env.trajectory import Trajectory
 
 
@@ -27,11 +28,14 @@ class Keeper:
         settings: Settings,
         planner: ModelPlanner,
         optimizer: torch.optim.Optimizer,
+        chooser: TaskChooser | None = None,
     ) -> None:
         self.folder, self._settings = folder, settings
-        self._planner, self._optimizer = planner, optimizer
+        self._planner, self._optimizer, self._chooser = planner, optimizer, chooser
         self._state: dict[str, Any] = {"step": 0, "best_step": 0, "best_accuracy": None, "logs": {}}
-        self._saved_step = 0
+        # Where the starting weights may turn out the best, they get a checkpoint as step 0.
+        self._first_candidate = 0 if settings.in_qa_env else 1
+        self._saved_step = self._first_candidate - 1
 
     @property
     def step(self) -> int:
@@ -40,7 +44,7 @@ class Keeper:
 
     @property
     def best_step(self) -> int:
-        return int(self._state["best_step"] or self.step)
+        return checkpoints.best_step(self._state)
 
     @property
     def validated(self) -> bool:
@@ -53,6 +57,8 @@ class Keeper:
         if state := ranks.on_writer(lambda: checkpoints.latest_state(self.folder)):
             self._state, self._saved_step = state, state["step"]
             self.restore(self.step, with_optimizer=True)
+            if self._chooser:
+                self._chooser.restore(state.get("tasks", {}))
 
         def open_logs() -> None:
             logs = Logs(self.folder, self._state["logs"], self.step + 1 if state else 0)
@@ -69,11 +75,15 @@ class Keeper:
         """Log a step that is done, and save it if that is due."""
         ranks.on_writer(lambda: self._logs.write(step, figures, episodes))
         self._state.update(step=step, validated="validation/accuracy" in figures)
+        if self._chooser:  # Noted now, since a later save may come in the middle of a batch.
+            self._state["tasks"] = self._chooser.state()
+        if step < self._first_candidate:
+            return
         accuracy, best = figures.get("validation/accuracy"), self._state["best_accuracy"]
-        if step and accuracy is not None and (best is None or accuracy >= best):
+        if accuracy is not None and (best is None or accuracy >= best):
             self._state.update(best_step=step, best_accuracy=accuracy)
         settings = self._settings
-        if step and step == self._saved_step:  # Its validation was made up for.
+        if step == self._saved_step:  # Its validation was made up for.
             path = checkpoints.checkpoint_path(self.folder, step)
             ranks.on_writer(partial(self._write_state, path))
         elif step % settings.save_every == 0 or step in (self._state["best_step"], settings.steps):

@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.table import Table
 
+from agentflow_env.learners.advice import show_causes
 from agentflow_env.terminal import accuracy_table, console, plain
 from agentflow_env.trajectory import Trajectory
 
@@ -22,6 +23,8 @@ def transcript(episode: Trajectory) -> str:
         ):
             asked = "{tool}: {sub_goal}".format(**step["action"]) if step["action"] else repr(text)
             lines += [f"{number}. {asked}", f"   -> {step['error'] or step['result'] or 'nothing'}"]
+            if step["result"] and step.get("passages") and step["passages"][0]["title"]:
+                lines.append(f"      from {step['passages'][0]['title']}")
         lines.append(f"Answer: {info.get('answer') or 'none'}")
     else:
         for observation, action in zip(episode.observations, episode.actions, strict=True):
@@ -33,13 +36,27 @@ def transcript(episode: Trajectory) -> str:
 def show_result(
     run: Path, summary: dict[str, Any], before: Sequence[Trajectory], after: Sequence[Trajectory]
 ) -> None:
-    console.print(accuracy_table(before=summary["eval_before"], after=summary["eval_after"]))
-    console.print(f"After: the checkpoint of step {summary['best_step']}, the best on validation.")
-    pairs = list(zip(before, after, strict=False))
-    pair = max(pairs, key=lambda pair: pair[1].reward - pair[0].reward)
-    table = Table("before", "after", title="The first test task that gained the most")
-    table.add_row(*(plain(transcript(episode)) for episode in pair))
-    console.print(table)
+    tested = [name for name in ("once", "before", "after") if f"eval_{name}" in summary]
+    console.print(accuracy_table(**{name: summary[f"eval_{name}"] for name in tested}))
+    if step := summary["best_step"]:
+        console.print(f"After: the checkpoint of step {step}, the best on validation.")
+        pairs = list(zip(before, after, strict=False))
+        pair = max(pairs, key=lambda pair: pair[1].reward - pair[0].reward)
+        table = Table("before", "after", title="The first test task that gained the most")
+        table.add_row(*(plain(transcript(episode)) for episode in pair))
+        console.print(table)
+    else:
+        console.print("After: the starting weights, since every later validation score was lower.")
+    for name, paired in summary.get("differences", {}).items():
+        low, high = paired["ci95"]
+        console.print(
+            f"{name.replace('_', ' ').capitalize()}: {paired['difference']:+.3f} "
+            f"(95% interval {low:+.3f} to {high:+.3f}) on {paired['n']} paired tasks.",
+            soft_wrap=True,
+        )
+    for warning in summary.get("warnings", ()):
+        console.print(warning, soft_wrap=True)
+    show_causes("Training did not raise the test score", summary.get("diagnosis", []))
     folder = shlex.quote(str(run))
     console.print(plain(f"See the curves:   tensorboard --logdir {folder}"), soft_wrap=True)
     console.print(plain(f"See the episodes: agentflow view {folder}"), soft_wrap=True)

@@ -29,4 +29,17 @@ class Letters(gym.Env):
         return "Again.", 0 if self.turns else reward, not self.turns, False, {}
 
 
+class Listed(Letters):
+    """With a list of tasks, of which only every third one gives any reward."""
+
+    def __init__(self):
+        super().__init__()
+        self.metadata = {"num_tasks": 9}
+
+    def reset(self, *, seed=None, options=None):
+        self.scale = options["task"] % 3 == 0
+        return super().reset(seed=seed)
+
+
 gym.register("Letters-v0", Letters)
+gym.register("Listed-v0", Listed)

@@ -17,6 +17,7 @@ CASES = {
     "again": {"gradient_checkpointing": True, "epochs": 2, "minibatches": 2, "beta": 0.1},
     "dense": {"dense": True, "max_grad_norm": 0.01},
     "head": {"kind": PPO},
+    "replay": {"env_id": "stranger:Listed-v0", "task_replay": 0.5},
     "idle rank": {"groups": 1, "eval_limit": 1, "max_nodes": 999},
 }
 

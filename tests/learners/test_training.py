@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from agentflow_env import InputError, Outage
 from agentflow_env.learners import command, loop
+from agentflow_env.learners.dapo import DAPO
 from agentflow_env.learners.flow_grpo import FlowGRPO
 from agentflow_env.learners.held_out import HeldOut
 from agentflow_env.learners.keeping import folder
@@ -109,9 +110,22 @@ def test_a_crash_while_saving_leaves_no_half_checkpoint(make_algorithm, tmp_path
 
 
 @pytest.mark.parametrize(("scale", "times"), [(0, 1), (1, 0)])
-def test_a_run_with_nothing_to_learn_from_says_so_once(make_algorithm, capsys, scale, times):
+def test_a_run_with_nothing_to_learn_from_says_why(make_algorithm, capsys, scale, times):
     train(make_algorithm(env_args=(f"scale={scale}",)))
-    assert "".join(capsys.readouterr()).count("Hardly any episode") == times
+    printed = capsys.readouterr().out
+    assert printed.count("little to learn from so far") == times
+    assert printed.count("groups every episode was wrong") == 2 * times  # Early, and at the end.
+
+
+@pytest.mark.parametrize("kind", [FlowGRPO, DAPO])
+def test_a_run_that_replays_tasks_resumes_exactly(make_algorithm, tmp_path, kind):
+    settings = {"kind": kind, "env_id": "stranger:Listed-v0", "task_replay": 0.5, "groups": 4}
+    train(make_algorithm("whole", **settings))
+    train(make_algorithm("halves", steps=2, **settings))
+    train(make_algorithm("halves", resume=True, **settings))
+    assert outcome(tmp_path / "halves") == outcome(tmp_path / "whole")
+    tasks = [row["task"] for row in lines(tmp_path / "whole/trajectories.jsonl")]
+    assert sum(task % 3 == 0 for task in tasks) > 0.4 * len(tasks)
 
 
 def test_the_best_checkpoint_and_the_last_few_are_kept(make_algorithm, tmp_path, monkeypatch):
@@ -208,6 +222,9 @@ def test_a_run_folder_is_never_overwritten(make_algorithm, tmp_path):
         ({"model": "./missing"}, "no folder"),
         ({"device": "quantum"}, "No device"),
         ({"resume": True}, "holds no run"),
+        ({"model": "once"}, "a rule with no weights"),
+        ({"task_replay": 0.5}, "needs an env with a list of tasks"),
+        ({"task_replay": 2}, "--task-replay must be 1 or less"),
         ({"fsdp": True}, "start this with torchrun"),
         ({"run_ahead": True}, "pass --vllm too"),
         ({"vllm": "localhost"}, "a whole address"),

@@ -1,9 +1,11 @@
 import json
 import threading
+from collections import defaultdict
 
 import pytest
 
 from agentflow_env import InputError, Outage
+from agentflow_env.evaluation.folder import read_episodes
 from agentflow_env.learners import loop
 from agentflow_env.learners.keeping.checkpoints import list_checkpoints
 from agentflow_env.learners.loop import train
@@ -94,3 +96,13 @@ def test_a_server_that_goes_away_leaves_a_saved_run(make_algorithm, vllm, tmp_pa
 def test_a_server_with_the_wrong_flags_is_refused(make_algorithm, vllm, server, message):
     with pytest.raises(InputError, match=message):
         train(make_algorithm(vllm=vllm(**server).url))
+
+
+def test_running_ahead_replays_the_tasks_that_had_a_signal(make_algorithm, vllm, tmp_path):
+    settings = {"env_id": "stranger:Listed-v0", "task_replay": 0.5, "groups": 4, "eval_limit": 1}
+    train(make_algorithm(vllm=vllm().url, run_ahead=True, steps=3, group_size=3, **settings))
+    rewards = defaultdict(set)
+    for episode in read_episodes(tmp_path / "run"):
+        rewards[episode.step, episode.task].add(episode.reward)
+    with_signal = {task for (step, task), seen in rewards.items() if step < 3 and len(seen) > 1}
+    assert with_signal & {task for step, task in rewards if step == 3}
