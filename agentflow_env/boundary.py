@@ -18,6 +18,7 @@ from agentflow_env.calls.keys import redact
 from agentflow_env.calls.ledger import Entry, Ledger
 from agentflow_env.calls.usage import Figures
 from agentflow_env.errors import Fatal, Outage, ToolError
+from agentflow_env.memory import Found, Passage
 
 TOOL_TIMEOUT = 60.0
 MAX_RESULT_CHARS = 100_000
@@ -35,6 +36,8 @@ class Boundary:
         self.usage: dict[str, Figures] = defaultdict(dict)
         self.command = ""
         """What the latest tool was given."""
+        self.passages: tuple[Passage, ...] = ()
+        """What the latest tool read."""
         self._asked: dict[str, int] = defaultdict(int)
         self.seconds = 0.0
 
@@ -57,9 +60,9 @@ class Boundary:
 
         @functools.wraps(tool)
         def guarded(*args: Any, **kwargs: Any) -> str:
-            def call() -> str:
+            def call() -> str | dict[str, Any]:
                 try:
-                    return as_result(resolve(tool(*args, **kwargs)))
+                    return _as_json(resolve(tool(*args, **kwargs)))
                 except Fatal:
                     raise
                 except _BAD_INPUT as error:
@@ -69,7 +72,7 @@ class Boundary:
             limit = self._tool_timeout
             try:
                 with self.inside(name):
-                    result: str = recorded(
+                    result: str | dict[str, Any] = recorded(
                         {"tool": name, "input": self.command},
                         functools.partial(run_within, limit, call) if limit else call,
                         deterministic=getattr(tool, "deterministic", False),
@@ -78,7 +81,10 @@ class Boundary:
                 raise
             except Exception as error:  # A crash or a time-out, which is scored but never kept.
                 raise _tool_error(error) from error
-            return result
+            if isinstance(result, str):
+                return result
+            self.passages = tuple(Passage(**passage) for passage in result["passages"])
+            return Found(result["text"], self.passages)
 
         return guarded
 
@@ -190,6 +196,17 @@ def as_result(result: object) -> str:
         return text
     kept = MAX_RESULT_CHARS - 40
     return f"{text[:kept]} [{len(text) - kept} characters cut]"
+
+
+def _as_json(result: object) -> str | dict[str, Any]:
+    """A tool's result as a recording keeps it."""
+    if not isinstance(result, Found):
+        return as_result(result)
+    passages = [
+        {"title": as_result(p.title), "text": as_result(p.text), "offset": p.offset}
+        for p in result.passages
+    ]
+    return {"text": as_result(result), "passages": passages}
 
 
 def _tool_error(error: Exception) -> ToolError:

@@ -158,14 +158,15 @@ class AgentFlowEnv(gym.Env[str, str]):
         except BadAction as error:
             return Step(None, error=str(error), fault="bad_action")
         tool = self._boundary.guard(action.tool, self._tools[action.tool])
-        self._boundary.command = action.sub_goal
+        self._boundary.command, self._boundary.passages = action.sub_goal, ()
         try:
             reply = self._boundary.run("executor", self._executor, action, tool, self._memory)
         except ToolError as error:
             return Step(action, self._boundary.command, error=str(error), fault="tool_error")
         if not isinstance(reply, tuple | list) or len(reply) != 2:
             raise Outage(f"executor: returned {reply!r:.80}; return (command, result)")
-        return Step(action, as_result(reply[0]), as_result(reply[1]))
+        command, result = map(as_result, reply)
+        return Step(action, command, result, passages=self._boundary.passages)
 
     def _verify(self) -> Verdict:
         verdict = self._boundary.run("verifier", self._verifier, self._memory)

@@ -1,7 +1,7 @@
 """The evolving memory of one episode, and its rendering for the planner."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from agentflow_env.action import Action
@@ -10,6 +10,26 @@ FIELD_CHARS = 1_000
 STEPS_CHARS = 6_000
 LONGEST_NOTES = STEPS_CHARS + 2 * FIELD_CHARS
 """About the most that is rendered beside the question: steps, analysis and verdict."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A document, or a piece of a long one. `offset` counts the words before it."""
+
+    title: str
+    text: str
+    offset: int = 0
+
+
+class Found(str):
+    """A tool's result that carries the passages it was read from, its own source first."""
+
+    passages: tuple[Passage, ...]
+
+    def __new__(cls, text: str, passages: Iterable[Passage] = ()) -> "Found":
+        found = super().__new__(cls, text)
+        found.passages = tuple(passages)
+        return found
 
 
 @dataclass(frozen=True)
@@ -30,6 +50,13 @@ class Step:
     error: str = ""
     fault: Literal["bad_action", "tool_error"] | None = None
     verdict: Verdict | None = None
+    passages: tuple[Passage, ...] = ()
+    """What the tool read, if it says. The result is from the first."""
+
+    @property
+    def source(self) -> str:
+        """The title of the document that the result came from, if that is known."""
+        return self.passages[0].title if self.ok and self.passages else ""
 
     @property
     def ok(self) -> bool:
@@ -37,9 +64,12 @@ class Step:
         return self.fault is None and bool(self.result.strip())
 
     def as_dict(self) -> dict[str, Any]:
-        """What `dataclasses.asdict` gives, in a tenth of the time."""
+        """The step as JSON values. `passages` is there only if it has any."""
         action, verdict = (part and dict(vars(part)) for part in (self.action, self.verdict))
-        return vars(self) | {"action": action, "verdict": verdict}
+        fields = vars(self) | {"action": action, "verdict": verdict}
+        if passages := fields.pop("passages"):
+            fields["passages"] = [dict(vars(passage)) for passage in passages]
+        return fields
 
 
 @dataclass(frozen=True)
@@ -59,6 +89,7 @@ class Memory:
             parts = {
                 "action": action and Action(**action),
                 "verdict": verdict and Verdict(**verdict),
+                "passages": tuple(Passage(**passage) for passage in step.get("passages", ())),
             }
             steps.append(Step(**step | parts))
         return cls(info["question"], tuple(steps), info["analysis"])
@@ -68,8 +99,7 @@ class Memory:
 
     def with_verdict(self, verdict: Verdict) -> "Memory":
         """The same memory, with the verifier's decision on its latest step."""
-        step = self.steps[-1]
-        last = Step(step.action, step.command, step.result, step.error, step.fault, verdict)
+        last = replace(self.steps[-1], verdict=verdict)
         return Memory(self.question, (*self.steps[:-1], last), self.analysis)
 
     @property
@@ -110,7 +140,8 @@ def _render_step(number: int, step: Step) -> str:
             asked += f"\nRan: {fit(step.command)}"
     if step.fault:
         return f"{asked}\nError: {fit(step.error)}"
-    return f"{asked}\nResult: {fit(step.result) or '(nothing found)'}"
+    source = f"\nSource: {fit(step.source)}" if step.source else ""
+    return f"{asked}\nResult: {fit(step.result) or '(nothing found)'}{source}"
 
 
 def fit(text: str) -> str:

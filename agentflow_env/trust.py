@@ -18,8 +18,8 @@ from agentflow_env.files import cache_folder
 
 _SETTINGS = ("env_id", "env_kwargs", "settings", "eval")
 _HARMLESS: dict[str, tuple[str, ...]] = {
-    "env_id": ("AgentFlow-Search-v0", "AgentFlow-Monolithic-v0", "AgentFlow-Math-v0"),
-    "tools": ("search", "calculator", "python", "base_generator", "python_coder"),
+    "env_id": tuple(f"AgentFlow-{name}-v0" for name in ("Search", "QA", "Monolithic", "Math")),
+    "tools": ("search", "compare", "calculator", "python", "base_generator", "python_coder"),
     **dict.fromkeys(("mcp", "suite", "record", "sandbox", "env_args"), ()),
 }
 """Any other setting that reaches out has a colon, which JSON may hide behind a backslash."""

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from functools import lru_cache
 
 import Stemmer
@@ -12,6 +13,7 @@ _FUNCTION_WORDS = (
     "many much that this these those there it its he she his her they their them s t"
 )
 _SKIPPED = frozenset(_FUNCTION_WORDS.split())
+_ROOT = 5
 
 
 def fold(text: str) -> str:
@@ -22,6 +24,11 @@ def fold(text: str) -> str:
 def content_words(text: str) -> list[str]:
     """Stems, in order, without function words."""
     return [_stem(word) for word in re.findall(r"\w+", fold(text)) if word not in _SKIPPED]
+
+
+def roots(text: str) -> Counter[str]:
+    """Stems that start alike count as one word: "directed" covers "director"."""
+    return Counter(word[:_ROOT] if word.isalpha() else word for word in content_words(text))
 
 
 @lru_cache(maxsize=40_000)

@@ -13,6 +13,7 @@ def _register(env_id: str, module: str, **kwargs: str) -> None:
 
 
 _register("AgentFlow-Search-v0", "search")
+_register("AgentFlow-QA-v0", "qa")
 _register("AgentFlow-Monolithic-v0", "monolithic")
 _register("AgentFlow-Math-v0", "maths")
 _register("AgentFlow-Mixed-v0", "mixed")

@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -18,10 +18,12 @@ from agentflow_env.envs_registry.settings import EnvSettings, read_settings
 from agentflow_env.envs_registry.toolbox import Toolbox
 from agentflow_env.errors import InputError
 from agentflow_env.memory import LONGEST_NOTES
-from agentflow_env.modules import Verifier
+from agentflow_env.modules import Generator, Tool, Verifier
 from agentflow_env.modules.executor import describe
+from agentflow_env.modules.generator import rule_generator
 from agentflow_env.modules.verifier import rule_verifier
 from agentflow_env.tasks import SPLITS, Task, hold_out
+from agentflow_env.tools.search import make_search
 from agentflow_env.tools.store import fingerprint
 from agentflow_env.vector import ThreadedVectorEnv
 
@@ -37,7 +39,13 @@ class Recipe:
     """The arguments of `gym.make` that shape the env's own tasks."""
     corpus: Callable[[Options], Rows] | None = None
     """The documents that the env's own tasks are about."""
+    make_search: Callable[..., Tool] = make_search
     verifier: Verifier = rule_verifier
+    load_verifier: Callable[[], Verifier] | None = None
+    """Gives a verifier with weights, which is used unless the user names one, such as "rule"."""
+    generator: Generator = rule_generator
+    announces_stand_ins: bool = True
+    """Whether users with tasks of their own are told what the rules cannot do."""
     judge: str = "strict"
     turns: int = 3
     answer_turns: int = 0
@@ -45,6 +53,8 @@ class Recipe:
     select: Callable[[list[Task]], list[Task]] = list
     """Which of a user's tasks the env can ask."""
     examples: Sequence[Mapping[str, Any]] = ()
+    hints: Mapping[str, Any] = field(default_factory=dict)
+    """Entries of `env.metadata` that replace the usual ones for actions of two lines."""
 
     def make_env(self, **given: Any) -> AgentFlowEnv:
         """The entry point of `gym.make`."""
@@ -100,10 +110,12 @@ class Recipe:
         # The quick checks come before the slow loading of models and of the env's own tasks.
         tasks = _users_tasks(settings)
         cast = Cast(settings)
-        tools = Toolbox(settings, cast).all(settings.tools or ())
+        tools = Toolbox(settings, cast, self.make_search).all(settings.tools or ())
         modules = cast.modules(tools, self.judge)
         cast.refuse_idle_settings()
-        if _brings_tasks(settings):
+        if self.load_verifier and settings.verifier is None and "verifier" not in modules:
+            modules["verifier"] = settings.verifier = self.load_verifier()
+        if _brings_tasks(settings) and self.announces_stand_ins:
             searches = "search" in tools and "search" not in settings.engines
             _announce_stand_ins(tuple(_STAND_INS.keys() - modules.keys()), searches, tuple(tools))
         elif settings.question and "search" in tools and not {"corpus", "tool_args"} & {*given}:
@@ -137,6 +149,7 @@ class Recipe:
         }
         return {
             "metadata": {
+                **({} if "long_instructions" in modules else self.hints),
                 "splits": SPLITS,
                 "setup": setup,
                 "kinds": [task.kind for task in tasks],
@@ -149,6 +162,7 @@ class Recipe:
             "tool_timeout": settings.tool_timeout,
             "ledger": cast.ledger,
             "verifier": self.verifier,
+            "generator": self.generator,
             **modules,
         }
 

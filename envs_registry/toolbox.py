@@ -14,6 +14,7 @@ from agentflow_env.modules import Tool
 from agentflow_env.names import load_callable
 from agentflow_env.tools.base_generator import make_base_generator
 from agentflow_env.tools.calculator import calculator
+from agentflow_env.tools.compare import compare
 from agentflow_env.tools.google_search import make_google_search
 from agentflow_env.tools.mcp import make_mcp_tools
 from agentflow_env.tools.python import make_python
@@ -24,12 +25,14 @@ from agentflow_env.tools.web_search import make_web_search
 from agentflow_env.tools.wikipedia_search import make_wikipedia_search
 
 PAPERS_TOOLS = ("base_generator", "python_coder", "google_search", "wikipedia_search", "web_search")
-BUILT_IN = ("search", "calculator", "python", *PAPERS_TOOLS)
+BUILT_IN = ("search", "compare", "calculator", "python", *PAPERS_TOOLS)
 
 
 class Toolbox:
-    def __init__(self, settings: EnvSettings, cast: Cast) -> None:
-        self._settings, self._cast = settings, cast
+    def __init__(
+        self, settings: EnvSettings, cast: Cast, make_search: Callable[..., Tool] = make_search
+    ) -> None:
+        self._settings, self._cast, self._make_search = settings, cast, make_search
         self._options = {find_tool(n, BUILT_IN) or n: o for n, o in settings.tool_args.items()}
         self._configured: set[str] = set()
 
@@ -60,13 +63,14 @@ class Toolbox:
     def one(self, tool: Part) -> Tool:
         if not isinstance(tool, str) or ":" in tool:
             return load_callable(tool)
-        cast, name = self._cast, find_tool(tool, BUILT_IN)
+        settings, cast, name = self._settings, self._cast, find_tool(tool, BUILT_IN)
         if name is None:
             raise InputError(f"No tool {tool!r}: use {', '.join(BUILT_IN)} or file.py:name.")
         builders: dict[str, Callable[[], Tool]] = {
             "search": lambda: self._make(
-                name, make_search, self._settings.corpus, cast.model(name), self._settings.columns
+                name, self._make_search, settings.corpus, cast.model(name), settings.columns
             ),
+            "compare": lambda: self._make(name, lambda: compare),
             "calculator": lambda: self._make(name, lambda: calculator),
             "python": lambda: make_python(self._sandbox(name)),
             "base_generator": lambda: self._make(

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from agentflow_env.data.layouts import one_question_each, read_documents
@@ -12,21 +11,13 @@ from agentflow_env.data.tables import column_name
 from agentflow_env.data.tasks import column_names
 from agentflow_env.errors import InputError, ToolError
 from agentflow_env.files import as_text, read_bytes
+from agentflow_env.memory import Passage
 from agentflow_env.tools.extract import html_text, pdf_text
 from agentflow_env.words import content_words
 
 PASSAGE_WORDS = 150
 OVERLAP_WORDS = 30
 _DOCUMENTS = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm", ".pdf")
-
-
-@dataclass(frozen=True)
-class Passage:
-    """A document, or a piece of a long one. `offset` counts the words before it."""
-
-    title: str
-    text: str
-    offset: int = 0
 
 
 def load_corpus(source: Rows, columns: Mapping[str, str] | None = None) -> list[Passage]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from agentflow_env.tools.corpus import Passage
+from agentflow_env.memory import Passage
 from agentflow_env.tools.encoders import load_encoder, one_at_a_time
 from agentflow_env.tools.index import CANDIDATES, Index, corpus_name
 from agentflow_env.tools.store import fingerprint, stored

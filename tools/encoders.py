@@ -11,6 +11,8 @@ from agentflow_env.errors import Fatal, first_line
 
 T = TypeVar("T")
 
+QUESTION_CHARS = 500
+
 _lock = threading.Lock()
 
 
@@ -18,6 +20,19 @@ def one_at_a_time(work: Callable[..., T], *args: Any) -> T:
     """Unbatched, so that no result depends on which other calls happened to be running."""
     with waiting(), _lock:
         return briefly(work, *args)
+
+
+def encode_pair(tokenizer: Any, question: str, text: str, **options: bool) -> Any:
+    """A batch of one. Control tokens inside the texts stay text."""
+    return tokenizer(
+        question[:QUESTION_CHARS],
+        text,
+        truncation=True,
+        max_length=512,
+        split_special_tokens=True,
+        return_tensors="pt",
+        **options,
+    )
 
 
 @cache

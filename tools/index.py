@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from agentflow_env.tools.corpus import Passage
+from agentflow_env.memory import Passage
 from agentflow_env.tools.store import fingerprint, stored
 from agentflow_env.words import content_words
 

@@ -11,7 +11,8 @@ from agentflow_env.errors import InputError
 from agentflow_env.modules.prompting import Model
 from agentflow_env.modules.replies import clean
 from agentflow_env.tools import dense
-from agentflow_env.tools.corpus import Passage, load_corpus, split_contents
+from agentflow_env.memory import Passage
+from agentflow_env.tools.corpus import load_corpus, split_contents
 from agentflow_env.tools.index import Index, corpus_name
 from agentflow_env.tools.reader import MODEL, read
 
@@ -33,18 +34,13 @@ def make_search(
     guess: bool = False,
 ) -> Callable[[str], str]:
     """The `search` tool, over a corpus or a Search-R1 server whose address is the `retriever`."""
-    if embedder and retriever not in ("dense", "hybrid"):
-        raise InputError("search.embedder needs search.retriever to be dense or hybrid.")
-    if reader is not None and model:
-        raise InputError("search takes a reader or an engine, not both.")
-    if guess and (model or reader is False):
-        raise InputError("search.guess is for the reader: remove it.")
+    check_reader(model, reader, guess)
     passages = () if corpus is None else tuple(load_corpus(corpus, columns))
-    find = _make_retriever(passages, str(retriever), embedder or dense.MODEL)
+    find = make_retriever(passages, retriever, embedder)
 
     def search(question: str) -> str:
         """Finds one fact. Ask a simple question."""
-        found = find(question[:QUERY_CHARS].encode(errors="replace").decode())
+        found = find(as_query(question))
         if model or reader is False:
             return answer_from(found, question, model)
         name = reader if isinstance(reader, str) else MODEL
@@ -60,6 +56,18 @@ def make_search(
     return search
 
 
+def check_reader(model: Model | None, reader: str | bool | None, guess: bool) -> None:
+    if reader is not None and model:
+        raise InputError("search takes a reader or an engine, not both.")
+    if guess and (model or reader is False):
+        raise InputError("search.guess is for the reader: remove it.")
+
+
+def as_query(question: str) -> str:
+    # A lone surrogate, which JSON allows, would stop a tokenizer.
+    return question[:QUERY_CHARS].encode(errors="replace").decode()
+
+
 def answer_from(passages: Sequence[Passage], query: str, model: Model | None) -> str:
     """A model's answer from the passages, or without one the passages themselves."""
     texts = [f"{p.title}: {p.text}" if p.title else p.text for p in passages]
@@ -70,34 +78,45 @@ def answer_from(passages: Sequence[Passage], query: str, model: Model | None) ->
     return answer
 
 
-def retrieve(index: Index, question: str) -> list[Passage]:
+def retrieve(
+    index: Index, question: str, count: int = PASSAGES, rival_score: float = RIVAL_SCORE
+) -> list[Passage]:
     """The passages that BM25 gives the reader, best first."""
-    hits = index.top(question, PASSAGES)
-    return [passage for passage, score in hits if score >= RIVAL_SCORE * hits[0][1]]
+    hits = index.top(question, count)
+    return [passage for passage, score in hits if score >= rival_score * hits[0][1]]
 
 
-def _make_retriever(passages: tuple[Passage, ...], kind: str, embedder: str) -> Retriever:
-    if "://" in kind:
-        return _served(kind)
+def make_retriever(
+    passages: tuple[Passage, ...],
+    kind: str,
+    embedder: str | None,
+    count: int = PASSAGES,
+    rival_score: float = RIVAL_SCORE,
+) -> Retriever:
+    """What finds up to `count` passages for a query, best first."""
+    if embedder and kind not in ("dense", "hybrid"):
+        raise InputError("search.embedder needs search.retriever to be dense or hybrid.")
+    if "://" in str(kind):
+        return _served(kind, count)
     if kind not in ("bm25", "dense", "hybrid"):
         raise InputError(f"search.retriever is bm25, dense, hybrid or an address, not {kind!r}.")
     if not passages:
         raise InputError("`search` needs documents: pass `corpus` with your tasks.")
     if kind == "bm25":
-        return partial(retrieve, shared_index(passages))
+        return partial(retrieve, shared_index(passages), count=count, rival_score=rival_score)
     lexical = shared_index(passages) if kind == "hybrid" else None
-    index = dense.DenseIndex(passages, embedder, lexical)
-    return lru_cache(maxsize=4_096)(partial(index.top, count=PASSAGES))
+    index = dense.DenseIndex(passages, embedder or dense.MODEL, lexical)
+    return lru_cache(maxsize=4_096)(partial(index.top, count=count))
 
 
-def _served(url: str) -> Retriever:
+def _served(url: str, count: int) -> Retriever:
     from agentflow_env.tools.service import Service
 
     url = url.rstrip("/").removesuffix("/retrieve") + "/retrieve"
     service = Service("The retrieval server", url, Patience(60, 4, 32), "check its address")
     # Without its scores the stock server misreads its own results. The reranking one has
     # other names for the count.
-    fields = {"topk": PASSAGES, "topk_rerank": PASSAGES, "return_scores": True}
+    fields = {"topk": count, "topk_rerank": count, "return_scores": True}
 
     def documents(reply: Any) -> list[str]:
         found = (
@@ -107,7 +126,7 @@ def _served(url: str) -> Retriever:
 
     def find(query: str) -> list[Passage]:
         rows = service.ask("POST", {"queries": [query], **fields}, documents)
-        return [Passage(*split_contents(row)) for row in rows[:PASSAGES]]
+        return [Passage(*split_contents(row)) for row in rows[:count]]
 
     return find
 

@@ -8,9 +8,7 @@ from agentflow_env.memory import Memory, Verdict
 from agentflow_env.modules import Verifier
 from agentflow_env.modules.prompting import Model
 from agentflow_env.modules.replies import read_fields, read_verdict
-from agentflow_env.words import content_words
-
-_ROOT = 5  # Stems that start alike count as one word: "directed" covers "director".
+from agentflow_env.words import roots
 
 
 def model_verifier(model: Model) -> Verifier:
@@ -29,13 +27,13 @@ def rule_verifier(memory: Memory) -> Verdict:
     """Stop when the sub-goals cover the question, a calculation uses a result, or a step recurs."""
     *earlier, last = memory.steps
     if last.ok and last.action and last.action.tool == "calculator":
-        operands = _roots(last.command)
-        if any(step.ok and _roots(step.result) & operands for step in earlier):
+        operands = roots(last.command)
+        if any(step.ok and roots(step.result) & operands for step in earlier):
             return Verdict(True, "a calculation used earlier results")
     if last.ok and any((s.command, s.result) == (last.command, last.result) for s in earlier):
         return Verdict(True, "the planner repeats itself")
     asked = " ".join(step.action.sub_goal for step in memory.steps if step.action and step.ok)
-    if rest := _uncovered(memory.question, _roots(asked)):
+    if rest := _uncovered(memory.question, roots(asked)):
         return Verdict(False, f"still open: {rest}")
     if not last.ok:
         return Verdict(False, "the last step gave no result")
@@ -45,12 +43,12 @@ def rule_verifier(memory: Memory) -> Verdict:
 def _uncovered(question: str, asked: Counter[str]) -> str:
     """The question with its covered stretches left out, or "" if no content word remains."""
     words, marks = question.split(), ""
-    for roots in map(_roots, words):
-        if not roots:
+    for own in map(roots, words):
+        if not own:
             marks += "f"  # A function word.
-        elif all(asked[root] >= times for root, times in roots.items()):
+        elif all(asked[root] >= times for root, times in own.items()):
             marks += "c"
-            asked.subtract(roots)
+            asked.subtract(own)
         else:
             marks += "o"
     if "o" not in marks:
@@ -61,7 +59,3 @@ def _uncovered(question: str, asked: Counter[str]) -> str:
             start -= 1
         words[start:end] = ["..."]
     return " ".join(words)
-
-
-def _roots(text: str) -> Counter[str]:
-    return Counter(word[:_ROOT] if word.isalpha() else word for word in content_words(text))

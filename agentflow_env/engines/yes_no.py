@@ -1,0 +1,74 @@
+"""A frozen model that answers yes or no, read from two logits so that nothing is decoded.
+
+Its prompts grow: each is mostly the one before, plus a step. A prompt is therefore run on top of
+the keys and values of the one before it, which are kept for a while. When they are gone they are
+worked out again in the same pieces, so no answer depends on what happened to be kept.
+"""
+
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import peft
+import torch
+import transformers
+from torch import Tensor
+
+from agentflow_env import models
+from agentflow_env.calls.batching import briefly
+from agentflow_env.linear import pack_frozen_layers
+
+KEPT_PIECES = 128
+"""About two steps for each episode of a batch. A step of the starter takes 2 MB."""
+
+
+class _Piece(NamedTuple):
+    """What one prompt added to the one before it."""
+
+    tokens: list[int]
+    """The whole prompt."""
+    start: int
+    states: Tensor
+    """Of the tokens from `start` on: (layers, keys and values, 1, heads, tokens, width)."""
+    says_yes: bool
+
+
+class YesNoModel:
+    def __init__(self, adapter: Path) -> None:
+        base = str(peft.PeftConfig.from_pretrained(str(adapter)).base_model_name_or_path)
+        self._tokenizer, model = models.load_chat_model(base, torch.float32)
+        adapted = peft.PeftModel.from_pretrained(model, str(adapter), torch_device="cpu")
+        model = adapted.merge_and_unload().eval().requires_grad_(False)
+        pack_frozen_layers(model, copy=False)
+        self._model = model.get_decoder()
+        self._context = model.config.max_position_embeddings
+        yes, no = (self._tokenizer.encode(w, add_special_tokens=False)[0] for w in ("yes", "no"))
+        output = model.get_output_embeddings().weight
+        self._towards_yes = output[yes] - output[no]
+        self._lock = threading.Lock()
+        self._piece = lru_cache(maxsize=KEPT_PIECES)(self._run)
+
+    def says_yes(self, prompts: Sequence[str]) -> bool:
+        """The answer to the last of these prompts, each of which extends the one before it."""
+        # Unbatched, so that no answer depends on which other episodes happened to be running.
+        with self._lock:
+            return briefly(self._piece, tuple(prompts)).says_yes
+
+    @torch.no_grad()
+    def _run(self, prompts: tuple[str, ...]) -> _Piece:
+        tokens = models.encode_chat(self._tokenizer, [{"role": "user", "content": prompts[-1]}])
+        tokens = tokens[-self._context :]
+        cache, start = transformers.DynamicCache(config=self._model.config), 0
+        if pieces := [self._piece(prompts[:count]) for count in range(1, len(prompts))]:
+            start = models.shared_length(pieces[-1].tokens, tokens[:-1])
+            states = pieces[0].states
+            for piece in pieces[1:]:
+                states = torch.cat([states[..., : piece.start, :], piece.states], dim=-2)
+            for layer, (keys, values) in enumerate(states[..., :start, :]):
+                cache.update(keys, values, layer)
+        output = self._model(input_ids=torch.tensor([tokens[start:]]), cache=cache, use_cache=True)
+        added = [torch.stack([layer.keys, layer.values])[..., start:, :] for layer in cache.layers]
+        margin = output.last_hidden_state[0, -1] @ self._towards_yes
+        return _Piece(tokens, start, torch.stack(added), bool(margin > 0))

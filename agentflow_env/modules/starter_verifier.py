@@ -1,0 +1,55 @@
+"""The key-free verifier of `AgentFlow-QA-v0`: a frozen copy of the starter.
+
+The starter was taught to say whether the steps so far are enough, as well as to plan. This copy
+shares no weights with a planner in training, since a planner that decides when to stop unlearns
+that under RL.
+"""
+
+from functools import cache
+
+from agentflow_env import starter
+from agentflow_env.memory import Memory, Verdict
+from agentflow_env.modules import Verifier
+
+INSTRUCTIONS = """\
+Plan the next step towards answering the question. The last result is the answer.
+Tools:
+- search: Finds one fact. Ask a simple question.
+- compare: Orders or matches values, as in `earlier: A = 1942; B = 2011` or `same: X; Y`.
+- calculator: Works out an arithmetic expression.
+Reply with two lines:
+Tool: <tool name>
+Sub-goal: <input for the tool>
+
+"""
+"""What the starter was taught with, whichever tools an env has."""
+_ASK = "\nEnough?"
+
+
+def prompt(memory: Memory) -> str:
+    """It opens as the planner's observation does, so teaching both costs little more than one."""
+    return INSTRUCTIONS + memory.render(notes=False) + _ASK
+
+
+@cache
+def load_starter_verifier() -> Verifier:
+    """One copy of the weights serves every env."""
+    from agentflow_env.engines.yes_no import YesNoModel
+
+    model = YesNoModel(starter.FOLDER)
+
+    def starter_verifier(memory: Memory) -> Verdict:
+        """Stop when the starter finds the steps enough, or when a step recurs."""
+        *earlier, last = memory.steps
+        if any((step.command, step.result) == (last.command, last.result) for step in earlier):
+            return Verdict(True, "the planner repeats itself")
+        if not last.ok:
+            return Verdict(False)
+        history = [
+            prompt(Memory(memory.question, memory.steps[:count]))
+            for count in range(1, len(memory.steps) + 1)
+        ]
+        return Verdict(model.says_yes([INSTRUCTIONS, *history]))
+
+    starter_verifier.__qualname__ = starter.NAME  # As results record it.
+    return starter_verifier

@@ -1,0 +1,149 @@
+"""The `search` of `AgentFlow-QA-v0`: a short answer, with the passages that it was read from.
+
+A simple question that names a document is read from that document, which is quick and usually
+right. Otherwise, or when the reader finds little there, a reranker picks the passages to read, and
+the answer is the one that the reader and the reranker together like best.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from agentflow_env.data.rows import Rows
+from agentflow_env.memory import Found, Passage
+from agentflow_env.modules.prompting import Model
+from agentflow_env.questions import is_yes_no
+from agentflow_env.tools import reader as extractive
+from agentflow_env.tools import reranker as cross_encoder
+from agentflow_env.tools.corpus import load_corpus
+from agentflow_env.tools.index import CANDIDATES, corpus_name
+from agentflow_env.tools.search import (
+    PASSAGES,
+    answer_from,
+    as_query,
+    check_reader,
+    make_retriever,
+)
+from agentflow_env.tools.spans import Answer, best_answer, mentions, name_of, plain_words
+from agentflow_env.words import content_words, roots
+
+RERANKED = 8
+READ_AFTER_RERANKING = 2
+SIMPLE_WORDS = 3
+"""A simple question has at most this many content words beside the document's title."""
+
+# These are in logits. The first two are margins of a span over giving no answer.
+SURE = -5.0
+HOPELESS = -20.0
+NAMED_BONUS = 15.0
+
+
+def make_qa_search(
+    corpus: Rows | None,
+    model: Model | None = None,
+    columns: Mapping[str, str] | None = None,
+    retriever: str = "bm25",
+    embedder: str | None = None,
+    reader: str | bool | None = None,
+    guess: bool = False,
+    reranker: str | bool = True,
+) -> Callable[[str], Found]:
+    """It has the settings of the other envs' `search`, and a `reranker`: a model, or false."""
+    check_reader(model, reader, guess)
+    passages = () if corpus is None else tuple(load_corpus(corpus, columns))
+    find = make_retriever(passages, retriever, embedder, CANDIDATES, rival_score=0)
+    finder = AnswerFinder(
+        frozenset(name_of(passage.title) for passage in passages),
+        reader if isinstance(reader, str) else extractive.MODEL,
+        cross_encoder.MODEL if reranker is True else reranker or None,
+    )
+
+    def search(question: str) -> Found:
+        """Finds one fact. Ask a simple question."""
+        question = as_query(question)
+        candidates = find(question)
+        if model or reader is False:
+            chosen = finder.choose(question, candidates)
+            return Found(answer_from(chosen, question, model), chosen)
+        if is_yes_no(question):
+            return finder.check(question, candidates)
+        return finder.answer(question, candidates, guess)
+
+    vars(search)["corpus"] = corpus_name(passages)  # So that a result can say what was searched.
+    return search
+
+
+@dataclass(frozen=True)
+class AnswerFinder:
+    names: frozenset[str]
+    """Of all the corpus's documents."""
+    reader: str
+    reranker: str | None
+
+    def answer(self, question: str, candidates: Sequence[Passage], guess: bool) -> Found:
+        named = named_passages(question, candidates) if is_simple(question, candidates) else []
+        answers: dict[Passage, Answer] = {}
+        for passage in named:
+            if answer := self._read(question, passage):
+                if answer.margin >= SURE:
+                    return _found(answer.text, passage, named)
+                answers[passage] = answer
+        others = self._rerank(question, candidates, without=named)[:READ_AFTER_RERANKING]
+        for passage in others:
+            if answer := self._read(question, passage):
+                answers[passage] = answer
+
+        def score(passage: Passage) -> float:
+            bonus = NAMED_BONUS if passage in named else 0.0
+            return answers[passage].margin + self._relevance(question, passage) + bonus
+
+        usable = [p for p, answer in answers.items() if guess or answer.margin >= HOPELESS]
+        if not usable:
+            return Found("", named + others)
+        best = max(usable, key=score)
+        return _found(answers[best].text, best, named + others)
+
+    def check(self, question: str, candidates: Sequence[Passage]) -> Found:
+        """Yes if one passage has all the question's words. It does not understand a denial."""
+        chosen = named_passages(question, candidates) or self.choose(question, candidates)
+        for passage in chosen:
+            if roots(question).keys() <= roots(f"{passage.title} {passage.text}").keys():
+                return _found("yes", passage, chosen)
+        return Found("no" if chosen else "", chosen)
+
+    def choose(self, question: str, candidates: Sequence[Passage]) -> list[Passage]:
+        """The few passages that are most likely to hold the answer."""
+        return self._rerank(question, candidates)[:PASSAGES]
+
+    def _read(self, question: str, passage: Passage) -> Answer | None:
+        reading = extractive.read_logits(question, passage, self.reader)
+        return best_answer(question, reading, self.names)
+
+    def _rerank(
+        self, question: str, candidates: Sequence[Passage], without: Sequence[Passage] = ()
+    ) -> list[Passage]:
+        rest = [passage for passage in candidates[:RERANKED] if passage not in without]
+        return sorted(rest, key=lambda passage: -self._relevance(question, passage))
+
+    def _relevance(self, question: str, passage: Passage) -> float:
+        return cross_encoder.relevance(question, passage, self.reranker) if self.reranker else 0.0
+
+
+def named_passages(question: str, candidates: Sequence[Passage]) -> list[Passage]:
+    """The first few whose title is the longest one in the question, qualifier and all."""
+
+    def match(passage: Passage) -> int:
+        forms = plain_words(passage.title), name_of(passage.title)
+        return max((len(form) for form in forms if mentions(question, form)), default=0)
+
+    longest = max(map(match, candidates), default=0)
+    return [passage for passage in candidates if longest and match(passage) == longest][:PASSAGES]
+
+
+def is_simple(question: str, candidates: Sequence[Passage]) -> bool:
+    """A long question names a document on its way to another, so its answer may be anywhere."""
+    titles = " ".join(passage.title for passage in named_passages(question, candidates))
+    return len(set(content_words(question)) - set(content_words(titles))) <= SIMPLE_WORDS
+
+
+def _found(text: str, source: Passage, passages: Sequence[Passage]) -> Found:
+    return Found(text, dict.fromkeys([source, *passages]))

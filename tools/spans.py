@@ -1,0 +1,235 @@
+"""From the reader's logits to an answer.
+
+The reader's likeliest span is often of the wrong kind, a piece of a name, or two names. So each of
+its best spans is fitted to one whole name, place or date, and the best one that suits the question
+is taken. The rules are about English questions and names, and not about any one subject.
+"""
+
+import re
+from collections.abc import Container
+from typing import Literal, NamedTuple
+
+from agentflow_env.questions import options
+from agentflow_env.tools.reader import Reading
+from agentflow_env.words import content_words
+
+SPANS = 40
+WORDS_BEFORE, WORDS_AFTER = 3, 10
+"""How far around a span a document's title is looked for."""
+
+Kind = Literal["person", "place", "year", "date", "number", "other"]
+Span = tuple[int, int]
+
+_ASKS: dict[Kind, str] = {
+    "year": r"\b(what|which) year\b",
+    "date": r"^when\b|\bwhen\W*$|\b(what|which) date\b|^what \w+ the date\b",
+    "number": r"\bhow (many|much|old|tall|high|far)\b",
+    "place": r"^where\b|\bwhere\W*$|^what \w+ the \w*place\b|^(\w+ )?(what|which) (city|town)\b",
+    "person": r"^who\b|\bwhom?\W*$|^(\w+ )?whom\b",
+}
+_MONTH = r"""
+    (?: January | February | March | April | May | June | July | August | September | October
+      | November | December )
+"""
+_FULL_DATE = re.compile(
+    rf"\b (?: \d\d? \s {_MONTH} | {_MONTH} \s \d\d? ) ,? \s \d{{3,4}}", re.VERBOSE
+)
+_YEAR = re.compile(r"(?<!\d)\d{4}(?!\d)")
+_DATED = re.compile(
+    rf"""
+    (?<![\d,.]) \d{{3,4}} (?!\d)        # a year
+    | \d \s {_MONTH} | {_MONTH} \s \d   # a day
+    | ^ (?: [\d\W]+ | {_MONTH} ) $      # a piece of either
+    """,
+    re.VERBOSE,
+)
+_NUMBER = re.compile(
+    r"""
+    \d | \b (?: no | none | one | two | three | four | five | six | seven | eight | nine | ten
+      | eleven | twelve | \w+teen | twenty | thirty | forty | fifty | sixty | seventy | eighty
+      | ninety | hundred | thousand | million | billion | dozen | once | twice | half ) s? \b
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_CAPITALISED = r"(?: \s [A-ZÀ-Þ] \w* (?: - \s? \w+ )* )"
+_REST_OF_NAME = re.compile(
+    rf"""
+    {_CAPITALISED}*
+    (?: \s of {_CAPITALISED}+ )?                                # of Denmark
+    (?: , \s \d+ (?:st|nd|rd|th) {_CAPITALISED}+ (?: \s of {_CAPITALISED}+ )?   # , 2nd Baron Grey
+      | , {_CAPITALISED}{{1,2}} \s of {_CAPITALISED}+           # , Bishop of York
+    )?
+    """,
+    re.VERBOSE,
+)
+_OPENING_NAME = re.compile(
+    rf"""
+    .*? (?= \s? \( | , | \s (?:is|was|are|were) \s )    # up to a bracket, a comma or the verb
+    (?: \s? \( \s? (?:born|née) {_CAPITALISED}+ )?      # (born Norma Mortenson
+    """,
+    re.VERBOSE,
+)
+_PLURAL = re.compile(r"\b(are|were|two|three|both|all)\b", re.IGNORECASE)
+_AND = re.compile(r",? and (?=[A-Z])")
+_QUALIFIER = re.compile(r"\s*\([^()]*\)")
+_BREAK = re.compile(r"[a-z]{3}\. |[();]")
+
+
+class Answer(NamedTuple):
+    text: str
+    margin: float
+    """By how many logits the reader prefers it to giving no answer."""
+
+
+def plain_words(text: str) -> str:
+    """The words of a text, without case and punctuation."""
+    return " ".join(re.findall(r"\w+", text.casefold()))
+
+
+def name_of(title: str) -> str:
+    """The plain words of a title, without a qualifier such as "(1933 film)"."""
+    return plain_words(_QUALIFIER.sub("", title))
+
+
+def mentions(question: str, words: str) -> bool:
+    return bool(words) and f" {words} " in f" {plain_words(question)} "
+
+
+def kind_asked(question: str) -> Kind:
+    for kind, pattern in _ASKS.items():
+        if re.search(pattern, question.strip(), re.IGNORECASE):
+            return kind
+    return "other"
+
+
+def best_answer(question: str, reading: Reading, names: Container[str]) -> Answer | None:
+    """The likeliest span that suits the question. `names` holds `name_of` each document."""
+    # The answer to a choice is made of the question's words, and is of any kind.
+    is_choice = bool(options(question))
+    kind = "other" if is_choice else kind_asked(question)
+    for start, end, margin in reading.best_spans(SPANS):
+        span = whole_words(reading.text, (start, end))
+        if not is_choice:
+            span = _fit(question, kind, reading, span, names)
+        answer = reading.text[slice(*span)].strip()
+        if not answer or not is_of_kind(answer, kind):
+            continue
+        if not is_choice and repeats_question(answer, question):
+            continue
+        if kind in ("person", "place") and is_the_subject(question, reading, span):
+            continue
+        return Answer(answer, margin)
+    return None
+
+
+def _fit(question: str, kind: Kind, reading: Reading, span: Span, names: Container[str]) -> Span:
+    text = reading.text
+    if kind in ("date", "year"):
+        return fit_date(text, span, kind)
+    if kind == "place":
+        return first_place(text, span)
+    if kind == "person":
+        span = one_name(question, reading, span, names)
+        title = title_around(text, span, names) or title_after_rank(text, span, names)
+        return title or grow_name(text, span)
+    return span
+
+
+def whole_words(text: str, span: Span) -> Span:
+    """The reader points at tokens, which can be pieces of words."""
+    start, end = span
+    while start > 0 and _is_latin_pair(text[start - 1 : start + 1]):
+        start -= 1
+    while end < len(text) and _is_latin_pair(text[end - 1 : end + 1]):
+        end += 1
+    return start, end
+
+
+def _is_latin_pair(pair: str) -> bool:
+    return pair.isalpha() and pair.isascii()
+
+
+def is_of_kind(answer: str, kind: Kind) -> bool:
+    if kind == "year":
+        return bool(re.search(r"\d", answer))
+    if kind == "date":  # "Every Monday" and "after the war" answer "when" too, but a name does not.
+        return bool(re.search(r"\d|day\b|\b[a-z]", answer) or _DATED.search(answer))
+    if kind == "number":
+        return bool(_NUMBER.search(answer))
+    if kind in ("person", "place"):
+        return not _DATED.search(answer)
+    return True
+
+
+def repeats_question(answer: str, question: str) -> bool:
+    return set(content_words(answer)) <= set(content_words(_QUALIFIER.sub("", question)))
+
+
+def is_the_subject(question: str, reading: Reading, span: Span) -> bool:
+    """Whether the span is only the fuller name with which the document asked about opens."""
+    title = reading.text[: reading.title_length]
+    opening = _OPENING_NAME.match(reading.text, reading.title_length + 1)
+    if not opening or not mentions(question, name_of(title)):
+        return False
+    # A document may also open with a sentence, and the answer may be in that.
+    words = opening[0].split()
+    is_name = 2 * sum(word.islower() for word in words) < len(words)
+    return is_name and opening[0][-1] != "." and span[1] <= opening.end() and ". " not in opening[0]
+
+
+def fit_date(text: str, span: Span, kind: Kind) -> Span:
+    """The year alone, or else the whole of a date that the span touches."""
+    start, end = span
+    if kind == "year":
+        year = _YEAR.search(text, start, end)
+        return year.span() if year else span
+    for date in _FULL_DATE.finditer(text):
+        if date.start() < end and start < date.end():
+            return date.span()
+    return span
+
+
+def first_place(text: str, span: Span) -> Span:
+    """A place's name, without the region and country after it."""
+    start, end = span
+    comma = text.find(", ", start, end)
+    return (start, comma) if comma > start and text[start].isupper() else span
+
+
+def one_name(question: str, reading: Reading, span: Span, names: Container[str]) -> Span:
+    """Of "A and B", the one that the reader prefers, unless the question asks for several."""
+    start, end = span
+    joint = _AND.search(reading.text, start, end)
+    if not joint or _PLURAL.search(question) or plain_words(reading.text[start:end]) in names:
+        return span
+    parts = (start, joint.start()), (joint.end(), end)
+    return max(parts, key=lambda part: reading.score(*part))
+
+
+def title_around(text: str, span: Span, names: Container[str]) -> Span | None:
+    """The longest document title that holds the span, so that the next search finds its page."""
+    start, end = span
+    words = [word.span() for word in re.finditer(r"\w+", text)]
+    starts = [first for first, _ in words if first <= start][-WORDS_BEFORE - 1 :]
+    ends = [last for _, last in words if last >= end][: WORDS_AFTER + 1]
+    found = [
+        (first, last)
+        for first in starts
+        for last in ends
+        if plain_words(text[first:last]) in names and not _BREAK.search(text, first, last)
+    ]
+    return max(found, key=lambda title: title[1] - title[0], default=None)
+
+
+def title_after_rank(text: str, span: Span, names: Container[str]) -> Span | None:
+    """The title that the span is, but for a first word such as "President" or "Dr."."""
+    start, end = span
+    rest = text[start:end].partition(" ")[2]
+    return title_around(text, (end - len(rest), end), names) if " " in rest else None
+
+
+def grow_name(text: str, span: Span) -> Span:
+    """A name with what belongs to it: "Henry III" becomes "Henry III, Count of Bar"."""
+    start, end = span
+    rest = _REST_OF_NAME.match(text, end)
+    return (start, rest.end()) if rest and text[start:end][:1].isupper() else span
