@@ -37,9 +37,9 @@ _FULL_DATE = re.compile(
 _YEAR = re.compile(r"(?<!\d)\d{4}(?!\d)")
 _DATED = re.compile(
     rf"""
-    (?<![\d,.]) \d{{3,4}} (?!\d)        # a year
-    | \d \s {_MONTH} | {_MONTH} \s \d   # a day
-    | ^ (?: [\d\W]+ | {_MONTH} ) $      # a piece of either
+    (?: ^ | [(,.] \s? | \b [a-z]+ \s ) \d{{3,4}} (?! \d | \s [A-Z] )    # a year, but not Room 204
+    | \d \s {_MONTH} | {_MONTH} \s \d                                   # a day
+    | ^ (?: [\d\W]+ | {_MONTH} ) $                                      # a piece of either
     """,
     re.VERBOSE,
 )
@@ -52,16 +52,18 @@ _NUMBER = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _CAPITALISED = r"(?: \s [A-ZÀ-Þ] \w* (?: - \s? \w+ )* )"
-_REST_OF_NAME = re.compile(
+_MORE_WORDS = re.compile(rf"{_CAPITALISED}*", re.VERBOSE)
+_EPITHET = re.compile(
     rf"""
-    {_CAPITALISED}*
-    (?: \s of {_CAPITALISED}+ )?                                # of Denmark
+    (?: \s of {_CAPITALISED}+ )?                                                # of Denmark
     (?: , \s \d+ (?:st|nd|rd|th) {_CAPITALISED}+ (?: \s of {_CAPITALISED}+ )?   # , 2nd Baron Grey
-      | , {_CAPITALISED}{{1,2}} \s of {_CAPITALISED}+           # , Bishop of York
+      | , {_CAPITALISED}{{1,2}} \s of {_CAPITALISED}+                           # , Bishop of York
     )?
     """,
     re.VERBOSE,
 )
+_NO_SURNAME = re.compile(r"\S+|.* [IVX]+")
+_HAS_EPITHET = re.compile(r" of [A-Z]|, \d+(st|nd|rd|th) ")
 _OPENING_NAME = re.compile(
     rf"""
     .*? (?= \s? \( | , | \s (?:is|was|are|were) \s )    # up to a bracket, a comma or the verb
@@ -131,7 +133,7 @@ def _fit(question: str, kind: Kind, reading: Reading, span: Span, names: Contain
     if kind == "person":
         span = one_name(question, reading, span, names)
         title = title_around(text, span, names) or title_after_rank(text, span, names)
-        return title or grow_name(text, span)
+        return title or grow_name(reading, span)
     return span
 
 
@@ -228,8 +230,19 @@ def title_after_rank(text: str, span: Span, names: Container[str]) -> Span | Non
     return title_around(text, (end - len(rest), end), names) if " " in rest else None
 
 
-def grow_name(text: str, span: Span) -> Span:
-    """A name with what belongs to it: "Henry III" becomes "Henry III, Count of Bar"."""
-    start, end = span
-    rest = _REST_OF_NAME.match(text, end)
-    return (start, rest.end()) if rest and text[start:end][:1].isupper() else span
+def grow_name(reading: Reading, span: Span) -> Span:
+    """A name with what belongs to it: "Henry III" becomes "Henry III, Count of Bar".
+
+    "Ann Lee, Head of Sales" is Ann Lee. So an epithet is added only to a name with no surname, or
+    in a document whose own title shows that its people are known by theirs.
+    """
+    text, (start, end) = reading.text, span
+    if not text[start:end][:1].isupper():
+        return span
+    if more := _MORE_WORDS.match(text, end):
+        end = more.end()
+    title = text[: reading.title_length]
+    needs_epithet = _NO_SURNAME.fullmatch(text, start, end) or _HAS_EPITHET.search(title)
+    if needs_epithet and (epithet := _EPITHET.match(text, end)):
+        end = epithet.end()
+    return start, end
