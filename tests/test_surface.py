@@ -21,6 +21,7 @@ from agentflow_env.envs_registry import toolbox
 from agentflow_env.envs_registry.judges import JUDGES
 from agentflow_env.envs_registry.settings import EnvSettings
 from agentflow_env.learners.settings import Settings, flag
+from agentflow_env.tools.qa_search import make_qa_search
 
 TOOL_SETTINGS = {
     "search": (toolbox.make_search, 3),
@@ -77,6 +78,9 @@ def surface():
         yield from (
             f"tool_args {tool}.{n}" for n in [*inspect.signature(make).parameters][filled_in:]
         )
+    yield from (
+        f"tool_args search.{n}" for n in [*inspect.signature(make_qa_search).parameters][3:]
+    )
     own = names(Engine).union(*(inspect.signature(k).parameters for k in (LocalModel, ServedModel)))
     yield from (f"engine_args {name}" for name in own - {"name", "options"})
     for command in cli.COMMANDS.keys() - {"train"}:

@@ -8,10 +8,10 @@ from agentflow_env.boundary import count
 from agentflow_env.calls.retry import Patience
 from agentflow_env.data.rows import Rows
 from agentflow_env.errors import InputError
+from agentflow_env.memory import Passage
 from agentflow_env.modules.prompting import Model
 from agentflow_env.modules.replies import clean
 from agentflow_env.tools import dense
-from agentflow_env.memory import Passage
 from agentflow_env.tools.corpus import load_corpus, split_contents
 from agentflow_env.tools.index import Index, corpus_name
 from agentflow_env.tools.reader import MODEL, read

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import peft
 import torch
@@ -32,7 +32,7 @@ class _Piece(NamedTuple):
     start: int
     states: Tensor
     """Of the tokens from `start` on: (layers, keys and values, 1, heads, tokens, width)."""
-    says_yes: bool
+    margin: float
 
 
 class YesNoModel:
@@ -50,11 +50,11 @@ class YesNoModel:
         self._lock = threading.Lock()
         self._piece = lru_cache(maxsize=KEPT_PIECES)(self._run)
 
-    def says_yes(self, prompts: Sequence[str]) -> bool:
-        """The answer to the last of these prompts, each of which extends the one before it."""
+    def margin(self, prompts: Sequence[str]) -> float:
+        """The logit of yes less that of no, for the last prompt. Each extends the one before."""
         # Unbatched, so that no answer depends on which other episodes happened to be running.
         with self._lock:
-            return briefly(self._piece, tuple(prompts)).says_yes
+            return briefly(self._piece, tuple(prompts)).margin
 
     @torch.no_grad()
     def _run(self, prompts: tuple[str, ...]) -> _Piece:
@@ -69,6 +69,7 @@ class YesNoModel:
             for layer, (keys, values) in enumerate(states[..., :start, :]):
                 cache.update(keys, values, layer)
         output = self._model(input_ids=torch.tensor([tokens[start:]]), cache=cache, use_cache=True)
-        added = [torch.stack([layer.keys, layer.values])[..., start:, :] for layer in cache.layers]
+        layers: list[Any] = cache.layers
+        added = [torch.stack([layer.keys, layer.values])[..., start:, :] for layer in layers]
         margin = output.last_hidden_state[0, -1] @ self._towards_yes
-        return _Piece(tokens, start, torch.stack(added), bool(margin > 0))
+        return _Piece(tokens, start, torch.stack(added), float(margin))

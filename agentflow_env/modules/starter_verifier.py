@@ -49,7 +49,7 @@ def load_starter_verifier() -> Verifier:
             prompt(Memory(memory.question, memory.steps[:count]))
             for count in range(1, len(memory.steps) + 1)
         ]
-        return Verdict(model.says_yes([INSTRUCTIONS, *history]))
+        return Verdict(model.margin([INSTRUCTIONS, *history]) > 0)
 
     starter_verifier.__qualname__ = starter.NAME  # As results record it.
     return starter_verifier

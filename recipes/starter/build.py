@@ -42,8 +42,7 @@ def gather(data: Path) -> list[Lesson]:
     @cache
     def search(query: str) -> Step:
         found = tool(query)
-        passages = getattr(found, "passages", ())
-        return searched(query, str(found), passages[0].title if passages else "")
+        return searched(query, str(found), found.passages[0].title if found else "")
 
     steps = data / "decompositions"
     lessons = [

@@ -1,0 +1,103 @@
+"""`AgentFlow-QA-v0` with the real starter, reader and reranker."""
+
+import json
+
+import gymnasium as gym
+import peft
+import pytest
+import torch
+
+import agentflow_env
+from agentflow_env import Action, Memory, Step, models, starter
+from agentflow_env.engines.yes_no import YesNoModel
+from agentflow_env.memory import Passage
+from agentflow_env.modules import starter_verifier
+
+DOCUMENTS = {
+    "Velocor": "Velocor is a beta blocker made by Halden Pharma. It was approved in 2004.",
+    "Tarsil": "Tarsil is an antibiotic made by Norvik Labs. It was approved in 1997.",
+    "Halden Pharma": "Ingrid Moe founded Halden Pharma in 1988. It has 1,200 employees.",
+    "Norvik Labs": "Per Dahl founded Norvik Labs in 1961. It has 300 employees.",
+    "Ingrid Moe": "Ingrid Moe is a chemist. She was born in Tromso.",
+}
+CORPUS = [{"title": title, "text": text} for title, text in DOCUMENTS.items()]
+TASKS = [{"question": "Who founded the company that makes Velocor?", "answer": "Ingrid Moe"}]
+
+
+def play(env, *sub_goals):
+    env.reset(seed=0)
+    return [env.step(f"Tool: search\nSub-goal: {sub_goal}") for sub_goal in sub_goals]
+
+
+def test_the_verifier_stops_at_the_end_of_a_chain_and_steps_keep_their_passages():
+    env = gym.make(starter.ENV_ID, tasks=TASKS, corpus=CORPUS)
+    first, last = play(env, "Which company makes Velocor?", "Who founded Halden Pharma?")
+    assert first[0].endswith("Result: Halden Pharma\nSource: Velocor\nTurns left: 5")
+    assert (first[2], last[1], last[2], last[4]["stop"]) == (False, 1, True, "verifier")
+    info = json.loads(json.dumps(last[4])) | {"question": TASKS[0]["question"]}
+    assert Memory.from_info(info) == env.unwrapped.memory
+    assert env.unwrapped.memory.steps[0].passages[0] == Passage("Velocor", DOCUMENTS["Velocor"])
+    assert env.metadata["setup"]["verifier"] == "starter"
+
+
+def test_a_replay_has_the_sources(tmp_path):
+    settings = {"tasks": TASKS, "corpus": CORPUS, "verifier": "rule"}
+    observations = [
+        play(gym.make(starter.ENV_ID, **settings, **{way: tmp_path / "calls.db"}), "Velocor maker")
+        for way in ("record", "replay")
+    ]
+    assert observations[0][0][0] == observations[1][0][0]
+    assert "Source: Velocor" in observations[1][0][0]
+
+
+def test_the_search_env_shows_and_saves_no_sources():
+    env = gym.make("AgentFlow-Search-v0", tasks=TASKS, corpus=CORPUS, max_turns=1)
+    [(observation, *_, info)] = play(env, "Which company makes Velocor?")
+    assert "Source" not in observation and "compare" not in observation
+    assert "passages" not in info["memory"][0]
+
+
+def test_with_no_tasks_it_borrows_the_world_and_its_prompt_is_the_starters():
+    env, search = gym.make(starter.ENV_ID, verifier="rule"), gym.make("AgentFlow-Search-v0")
+    assert env.reset(seed=3)[1] == search.reset(seed=3)[1]
+    assert env.metadata["tools"] == ["search", "compare", "calculator"]
+    assert env.metadata["instructions"] == starter_verifier.INSTRUCTIONS
+    saved = json.loads((starter.FOLDER / "planner.json").read_text())
+    for hint in ("instructions", "examples", "stop_pattern", "max_action_tokens"):
+        assert saved[hint] == env.metadata[hint]
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "steps"),
+    [
+        ("Who founded Norvik Labs?", "Per Dahl", 1),
+        ("Where was the founder of the company that makes Velocor born?", "Tromso", 3),
+        ("Which was approved first, Velocor or Tarsil?", "Tarsil", 3),
+        ("Was Halden Pharma founded before Norvik Labs?", "no", 3),
+        ("How many more employees does Halden Pharma have than Norvik Labs?", "900", 3),
+    ],
+)
+def test_the_starter_answers_with_no_other_setting(question, answer, steps):
+    solution = agentflow_env.solve(question, corpus=CORPUS)
+    assert (solution.answer, len(solution.memory.steps)) == (answer, steps)
+
+
+def test_the_starter_is_small_and_has_a_card():
+    assert sum(path.stat().st_size for path in starter.FOLDER.glob("*.*")) < 5_000_000
+    assert "CC BY" in (starter.FOLDER / "README.md").read_text()
+
+
+def test_a_verdict_on_kept_pieces_is_that_of_one_plain_pass(smol):
+    memory, prompts = Memory(TASKS[0]["question"]), [starter_verifier.INSTRUCTIONS]
+    for ask, result in [
+        ("Which company makes Velocor?", "Halden Pharma"),
+        ("Who founded Halden Pharma?", "Ingrid Moe"),
+    ]:
+        memory = memory.with_step(Step(Action("search", ask), ask, result))
+        prompts.append(starter_verifier.prompt(memory))
+    tokenizer, base = models.load_chat_model(smol, torch.float32)
+    ids = models.encode_chat(tokenizer, [{"role": "user", "content": prompts[-1]}])
+    with torch.no_grad():
+        logits = peft.PeftModel.from_pretrained(base, starter.FOLDER)(torch.tensor([ids])).logits
+    yes, no = (logits[0, -1, tokenizer.convert_tokens_to_ids(word)] for word in ("yes", "no"))
+    assert YesNoModel(starter.FOLDER).margin(prompts) == pytest.approx(float(yes - no), abs=1e-2)
