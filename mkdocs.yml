@@ -11,6 +11,7 @@ validation:
   anchors: warn
 nav:
   - Quick start: index.md
+  - The starter: starter.md
   - The env:
       - Environments: env.md
       - Tools: tools.md

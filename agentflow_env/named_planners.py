@@ -12,14 +12,9 @@ DEFAULT_ENV = "AgentFlow-Search-v0"
 NAMES = (starter.NAME, once.NAME)
 
 
-def implied_env(planner: object, env_kwargs: Mapping[str, Any]) -> str:
+def implied_env(planner: object) -> str:
     """The env for a planner when the user names none."""
-    if planner == starter.NAME:
-        return starter.ENV_ID
-    has_corpus, has_engine = (env_kwargs.get(name) is not None for name in ("corpus", "engine"))
-    if planner == once.NAME and has_corpus and not has_engine:
-        return starter.ENV_ID
-    return DEFAULT_ENV
+    return starter.ENV_ID if planner in NAMES else DEFAULT_ENV
 
 
 def starter_by_default(env_id: str | None, env_kwargs: Mapping[str, Any]) -> bool:

@@ -49,7 +49,7 @@ def solve(
     """
     if planner is None and starter_by_default(env_id, env_kwargs):
         planner = starter.NAME
-    env_id = env_id or implied_env(planner, env_kwargs)
+    env_id = env_id or implied_env(planner)
     with closing(make_one(env_id, env_kwargs | {"question": question})) as env:
         chosen = default_planner(env, env_kwargs) if planner is None else as_planner(planner)
         return play_one(env, chosen, on_step)[0]

@@ -21,6 +21,17 @@ def fold(text: str) -> str:
     return re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", text).casefold())
 
 
+def plain_words(text: str) -> str:
+    """The words of a text, folded and without punctuation."""
+    return " ".join(re.findall(r"\w+", fold(text)))
+
+
+def mentions(text: str, phrase: str) -> bool:
+    """Whether a text has a phrase in whole words, whatever their case and punctuation."""
+    words = plain_words(phrase)
+    return bool(words) and f" {words} " in f" {plain_words(text)} "
+
+
 def content_words(text: str) -> list[str]:
     """Stems, in order, without function words."""
     return [_stem(word) for word in re.findall(r"\w+", fold(text)) if word not in _SKIPPED]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agentflow_env.evaluation.diagnosis import diagnose, is_stalled
+from agentflow_env.evaluation.diagnosis import POOR_REWARD, diagnose, is_stalled
 from agentflow_env.evaluation.folder import EPISODES, read_lines
 from agentflow_env.terminal import console, plain
 from agentflow_env.trajectory import Trajectory
@@ -14,11 +14,24 @@ EARLY_STEP = 3
 MAX_EPISODES = 2_000
 
 
-def advise_early(run: Path, metadata: Mapping[str, Any]) -> None:
-    """Say what would else show only after a wasted run."""
-    episodes = _latest_episodes(run)
-    if is_stalled(episodes):
-        show_causes("There is little to learn from so far", diagnose(episodes, metadata))
+class Adviser:
+    """Says once, and early, what would else show only after a wasted run."""
+
+    def __init__(self, run: Path, metadata: Mapping[str, Any]) -> None:
+        self._run, self._metadata = run, metadata
+        self._poor_steps, self._has_spoken = 0, False
+
+    def after_step(self, step: int, figures: Mapping[str, float]) -> None:
+        is_poor = figures["reward"] < POOR_REWARD and figures["no_signal_groups"] > 0.5
+        self._poor_steps = self._poor_steps + 1 if is_poor else 0
+        has_collapsed = self._poor_steps == EARLY_STEP
+        if self._has_spoken or not (has_collapsed or step == EARLY_STEP):
+            return
+        latest = [e for e in _latest_episodes(self._run) if (e.step or 0) > step - EARLY_STEP]
+        if has_collapsed or is_stalled(latest):
+            self._has_spoken = True
+            causes = diagnose(latest, self._metadata) or ["Hardly any episode is right."]
+            show_causes("There is little to learn from so far", causes)
 
 
 def find_causes(run: Path, metadata: Mapping[str, Any]) -> list[str]:

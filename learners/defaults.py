@@ -12,7 +12,6 @@ QA_DEFAULTS: dict[str, Any] = {
     "steps": 24,
     "groups": 8,
     "group_size": 6,
-    "temperature": 0.8,
     "learning_rate": 2e-4,
     "eval_every": 8,
     "task_replay": 0.5,

@@ -12,7 +12,7 @@ from agentflow_env.calls.usage import Meter
 from agentflow_env.errors import InputError
 from agentflow_env.evaluation.playing import EPISODES_AT_ONCE, make_split
 from agentflow_env.learners import ranks
-from agentflow_env.learners.advice import EARLY_STEP, advise_early
+from agentflow_env.learners.advice import Adviser
 from agentflow_env.learners.algorithm import Algorithm
 from agentflow_env.learners.collect import Collector
 from agentflow_env.learners.held_out import HeldOut
@@ -58,6 +58,7 @@ class Run:
             self.folder, settings, self.planner, self.optimizer, self.collector.chooser
         )
         self.keeper.open(stack, start)
+        self._adviser = Adviser(self.folder, self._envs["train"].metadata)
         self._bars = stack.enter_context(make_progress())
         self._bar = self._bars.add_task(
             "training", total=settings.steps, completed=self.keeper.step
@@ -97,8 +98,8 @@ class Run:
             console.print(f"step {step}/{self.settings.steps}: {status}, validation {accuracy:.2f}")
         elif not console.is_terminal:
             console.print(f"step {step}/{self.settings.steps}: {status}")
-        if step == EARLY_STEP < self.settings.steps:
-            ranks.on_writer(lambda: advise_early(self.folder, self._envs["train"].metadata))
+        if step < self.settings.steps:
+            ranks.on_writer(lambda: self._adviser.after_step(step, figures))
         if figures.get("sampler_gap", 0) > LARGE_GAP:
             console.print("Sampler and trainer disagree: is the server's model the --model?")
 

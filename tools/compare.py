@@ -21,6 +21,7 @@ _MATCHES = dict.fromkeys(("same", "equal", "equals", "identical", "match"), True
 _FIRST_WORD = re.compile(
     r"(?:more|most|less|least) (?:recent(?:ly)?|expensive)\b|[a-z]+\b", re.IGNORECASE
 )
+_DATE_IN_FIGURES = re.compile(r"\b(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b")
 # From the surest to the least sure.
 _SEPARATORS = [
     re.compile(pattern)
@@ -52,12 +53,20 @@ def compare(text: str) -> str:
         agree = all(same(a, b) for index, a in enumerate(values) for b in values[:index])
         return "yes" if agree == word else "no"
     items = _items(body, _ORDER_FORM)
-    keys, top = _keys(word, items)
+    keys, top = _keys(word, _in_one_date_order(items))
     best = max(keys) if top else min(keys)
     if keys.count(best) > 1:
         raise _error("the values are tied, so find more exact ones")
     winner = items[keys.index(best)]
     return winner.name or winner.value
+
+
+def _in_one_date_order(items: list[_Item]) -> list[_Item]:
+    """If one date in figures can only have its month first, the others are read so too."""
+    dates = [date for item in items for date in _DATE_IN_FIGURES.findall(item.value)]
+    if all(int(second) <= 12 for _, second, _ in dates):
+        return items
+    return [_Item(it.name, _DATE_IN_FIGURES.sub(r"\2/\1/\3", it.value)) for it in items]
 
 
 def _error(cause: str, form: str = _ORDER_FORM) -> ToolError:

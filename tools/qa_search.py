@@ -5,7 +5,8 @@ right. Otherwise, or when the reader finds little there, a reranker picks the pa
 the answer is the one that the reader and the reranker together like best.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from agentflow_env.data.rows import Rows
@@ -23,8 +24,8 @@ from agentflow_env.tools.search import (
     check_reader,
     make_retriever,
 )
-from agentflow_env.tools.spans import Answer, best_answer, mentions, name_of, plain_words
-from agentflow_env.words import content_words, roots
+from agentflow_env.tools.spans import Answer, best_answer, name_of
+from agentflow_env.words import content_words, mentions, plain_words, roots
 
 RERANKED = 8
 READ_AFTER_RERANKING = 2
@@ -35,6 +36,12 @@ SIMPLE_WORDS = 3
 SURE = -5.0
 HOPELESS = -20.0
 NAMED_BONUS = 15.0
+
+_PRONOUNS = re.compile(r"\b(i|me|my|we|us|our|you|your)\b", re.IGNORECASE)
+_CLASS_NOUN = re.compile(r"\b(which|what) \w+", re.IGNORECASE)
+"""The "firm" of "Which firm...?", which a sentence that answers need not say."""
+_DENIAL = re.compile(r"\b(not|never|cannot)\b|n['’]t\b")
+_SENTENCE_END = re.compile(r"(?<=[a-z\d][a-z\d][.;!?])\s")
 
 
 def make_qa_search(
@@ -80,7 +87,9 @@ class AnswerFinder:
     reranker: str | None
 
     def answer(self, question: str, candidates: Sequence[Passage], guess: bool) -> Found:
-        named = named_passages(question, candidates) if is_simple(question, candidates) else []
+        named = named_passages(question, candidates)
+        if not is_simple(question, named) or is_said_elsewhere(question, named, candidates):
+            named = []
         answers: dict[Passage, Answer] = {}
         for passage in named:
             if answer := self._read(question, passage):
@@ -103,11 +112,11 @@ class AnswerFinder:
         return _found(answers[best].text, best, named + others)
 
     def check(self, question: str, candidates: Sequence[Passage]) -> Found:
-        """Yes if one passage has all the question's words. It does not understand a denial."""
+        """Yes or no, by the words of the passages. It cannot see that other words mean the same."""
         chosen = named_passages(question, candidates) or self.choose(question, candidates)
         for passage in chosen:
-            if roots(question).keys() <= roots(f"{passage.title} {passage.text}").keys():
-                return _found("yes", passage, chosen)
+            if (verdict := agrees(question, passage)) is not None:
+                return _found("yes" if verdict else "no", passage, chosen)
         return Found("no" if chosen else "", chosen)
 
     def choose(self, question: str, candidates: Sequence[Passage]) -> list[Passage]:
@@ -128,10 +137,27 @@ class AnswerFinder:
         return cross_encoder.relevance(question, passage, self.reranker) if self.reranker else 0.0
 
 
+def has_words(passage: Passage, wanted: Set[str]) -> bool:
+    return wanted <= roots(f"{passage.title} {passage.text}").keys()
+
+
+def agrees(question: str, passage: Passage) -> bool | None:
+    """None unless the passage has all the question's words. Else, whether it does not deny them."""
+    wanted = roots(_DENIAL.sub("", _PRONOUNS.sub("", question))).keys()
+    if not has_words(passage, wanted):
+        return None
+    claim = wanted - roots(passage.title).keys()
+    sentence = max(_SENTENCE_END.split(passage.text), key=lambda it: len(claim & roots(it).keys()))
+    return bool(_DENIAL.search(sentence)) == bool(_DENIAL.search(question))
+
+
 def named_passages(question: str, candidates: Sequence[Passage]) -> list[Passage]:
     """The first few whose title is the longest one in the question, qualifier and all."""
 
     def match(passage: Passage) -> int:
+        # A file such as team.md is not named by every question about some team.
+        if passage.title.islower() and " " not in passage.title and passage != candidates[0]:
+            return 0
         forms = plain_words(passage.title), name_of(passage.title)
         return max((len(form) for form in forms if mentions(question, form)), default=0)
 
@@ -139,10 +165,27 @@ def named_passages(question: str, candidates: Sequence[Passage]) -> list[Passage
     return [passage for passage in candidates if longest and match(passage) == longest][:PASSAGES]
 
 
-def is_simple(question: str, candidates: Sequence[Passage]) -> bool:
+def is_simple(question: str, named: Sequence[Passage]) -> bool:
     """A long question names a document on its way to another, so its answer may be anywhere."""
-    titles = " ".join(passage.title for passage in named_passages(question, candidates))
+    titles = " ".join(passage.title for passage in named)
     return len(set(content_words(question)) - set(content_words(titles))) <= SIMPLE_WORDS
+
+
+def is_said_elsewhere(
+    question: str, named: Sequence[Passage], candidates: Sequence[Passage]
+) -> bool:
+    """Whether the named document lacks a word of the question, and another's sentence has all.
+
+    "Which team does Ann Lee lead?" may be answered on the team's page, and not on hers.
+    """
+    wanted = roots(_CLASS_NOUN.sub("", question)).keys()
+    if any(has_words(passage, wanted) for passage in named):
+        return False
+    return any(
+        wanted <= roots(sentence).keys()
+        for passage in candidates[:PASSAGES]
+        for sentence in _SENTENCE_END.split(passage.text)
+    )
 
 
 def _found(text: str, source: Passage, passages: Sequence[Passage]) -> Found:

@@ -86,9 +86,13 @@ def _same_value(one: Value, other: Value) -> bool | None:
     if not one.quantity or not other.quantity:
         return None
     rests = [{w for w in _name(it.rest) if not _HEDGES.fullmatch(w)} for it in (one, other)]
-    if all(rests) and rests[0] != rests[1] and not (one.leads and other.leads):
+    # "12 staff" may be "12 employees", but "10 High Street" is not "10 Main Street".
+    partly_alike = rests[0] & rests[1] and rests[0] - rests[1] and rests[1] - rests[0]
+    are_counts = one.leads and other.leads and not partly_alike
+    if all(rests) and rests[0] != rests[1] and not are_counts:
         return None
-    if max(len(one.version), len(other.version)) > 2:
+    are_named_versions = one.version and other.version and not (one.leads or other.leads)
+    if (are_named_versions and all(rests)) or max(len(one.version), len(other.version)) > 2:
         return one.version == other.version
     if one.until and other.until and one.until != other.until:
         return False

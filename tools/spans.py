@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from agentflow_env.questions import options
 from agentflow_env.tools.reader import Reading
-from agentflow_env.words import content_words
+from agentflow_env.words import content_words, mentions, plain_words
 
 SPANS = 40
 WORDS_BEFORE, WORDS_AFTER = 3, 10
@@ -22,10 +22,10 @@ Span = tuple[int, int]
 
 _ASKS: dict[Kind, str] = {
     "year": r"\b(what|which) year\b",
-    "date": r"^when\b|\bwhen\W*$|\b(what|which) date\b|^what \w+ the date\b",
+    "person": r"^who\b|\bwhom?\W*$|^(\w+ )?whom\b",
+    "date": r"^when (is|are|was|were|d[oi]\w*|will)\b|\bwhen\W*$|\b(what|which)( \w+ the)? date\b",
     "number": r"\bhow (many|much|old|tall|high|far)\b",
     "place": r"^where\b|\bwhere\W*$|^what \w+ the \w*place\b|^(\w+ )?(what|which) (city|town)\b",
-    "person": r"^who\b|\bwhom?\W*$|^(\w+ )?whom\b",
 }
 _MONTH = r"""
     (?: January | February | March | April | May | June | July | August | September | October
@@ -37,9 +37,9 @@ _FULL_DATE = re.compile(
 _YEAR = re.compile(r"(?<!\d)\d{4}(?!\d)")
 _DATED = re.compile(
     rf"""
-    (?: ^ | [(,.] \s? | \b [a-z]+ \s ) \d{{3,4}} (?! \d | \s [A-Z] )    # a year, but not Room 204
-    | \d \s {_MONTH} | {_MONTH} \s \d                                   # a day
-    | ^ (?: [\d\W]+ | {_MONTH} ) $                                      # a piece of either
+    (?: ^ \d{{3}} | (?: ^ | [(,] \s? | \b [a-z]+ \s ) \d{{4}} ) (?! [\d.] | \s [A-Z] )  # a year
+    | \d \s {_MONTH} | {_MONTH} \s \d                   # a day
+    | ^ (?: \d+ (?: \s? \W \s \d+ )? | {_MONTH} ) $     # a piece of either
     """,
     re.VERBOSE,
 )
@@ -51,7 +51,8 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_CAPITALISED = r"(?: \s [A-ZÀ-Þ] \w* (?: - \s? \w+ )* )"
+# Passages have no line breaks, so a word before a colon may be the label of the next line.
+_CAPITALISED = r"(?: \s [A-ZÀ-Þ] \w* (?: - \s? \w+ )* \b (?!:) )"
 _MORE_WORDS = re.compile(rf"{_CAPITALISED}*", re.VERBOSE)
 _EPITHET = re.compile(
     rf"""
@@ -66,11 +67,12 @@ _NO_SURNAME = re.compile(r"\S+|.* [IVX]+")
 _HAS_EPITHET = re.compile(r" of [A-Z]|, \d+(st|nd|rd|th) ")
 _OPENING_NAME = re.compile(
     rf"""
-    .*? (?= \s? \( | , | \s (?:is|was|are|were) \s )    # up to a bracket, a comma or the verb
-    (?: \s? \( \s? (?:born|née) {_CAPITALISED}+ )?      # (born Norma Mortenson
+    (?P<name> .*? ) (?= \s? \( | , | \s (?:is|was|are|were) \s )  # up to a bracket, comma or verb
+    (?: \s? \( \s? (?:born|née) {_CAPITALISED}+ )?                # (born Norma Mortenson
     """,
     re.VERBOSE,
 )
+_NO_NAME = re.compile(r" (?!(?:of|the|d[aeiu]|v[ao]n|der|al|ibn|bint?)\b)[a-z]|[a-z]{3}\. |[:#|]")
 _PLURAL = re.compile(r"\b(are|were|two|three|both|all)\b", re.IGNORECASE)
 _AND = re.compile(r",? and (?=[A-Z])")
 _QUALIFIER = re.compile(r"\s*\([^()]*\)")
@@ -83,18 +85,9 @@ class Answer(NamedTuple):
     """By how many logits the reader prefers it to giving no answer."""
 
 
-def plain_words(text: str) -> str:
-    """The words of a text, without case and punctuation."""
-    return " ".join(re.findall(r"\w+", text.casefold()))
-
-
 def name_of(title: str) -> str:
     """The plain words of a title, without a qualifier such as "(1933 film)"."""
     return plain_words(_QUALIFIER.sub("", title))
-
-
-def mentions(question: str, words: str) -> bool:
-    return bool(words) and f" {words} " in f" {plain_words(question)} "
 
 
 def kind_asked(question: str) -> Kind:
@@ -164,19 +157,18 @@ def is_of_kind(answer: str, kind: Kind) -> bool:
 
 
 def repeats_question(answer: str, question: str) -> bool:
-    return set(content_words(answer)) <= set(content_words(_QUALIFIER.sub("", question)))
+    words = set(content_words(answer))  # "IT" has none.
+    return bool(words) and words <= set(content_words(_QUALIFIER.sub("", question)))
 
 
 def is_the_subject(question: str, reading: Reading, span: Span) -> bool:
     """Whether the span is only the fuller name with which the document asked about opens."""
     title = reading.text[: reading.title_length]
     opening = _OPENING_NAME.match(reading.text, reading.title_length + 1)
-    if not opening or not mentions(question, name_of(title)):
+    if not opening or span[1] > opening.end() or not mentions(question, name_of(title)):
         return False
-    # A document may also open with a sentence, and the answer may be in that.
-    words = opening[0].split()
-    is_name = 2 * sum(word.islower() for word in words) < len(words)
-    return is_name and opening[0][-1] != "." and span[1] <= opening.end() and ". " not in opening[0]
+    # A document may also open with a sentence or a label, and the answer may be in that.
+    return not _NO_NAME.search(opening["name"])
 
 
 def fit_date(text: str, span: Span, kind: Kind) -> Span:

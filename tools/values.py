@@ -163,6 +163,7 @@ _SPELLINGS = {
     "° ": "°",
     r"(?<=\d)(?: ?'| ft| feet| foot) ?(\d\d?)(?: ?\"| in\b)": r" ft \1 inch",
     r"(?<=\d) in\.?(?=$| \()": " inch",
+    r"^(\d\d?) ?(?=[ap]\.?m\b)": r"\1:00 ",
     r"\bhalf an? (?=[a-z])": "0.5 ",
     r"\ban? (?=(?:dozen|hour|day|week|month|year|decade|century|mile)\b)": "1 ",
     r"\ba (?=hundred|thousand|[mb]illion)": "one ",
@@ -254,6 +255,8 @@ def _plain(text: str) -> str:
     from text_to_num import alpha2digit
 
     text = re.sub(r"(?<=\d)(?=[¼½¾])", " ", text.encode(errors="replace").decode())
+    text = re.sub(r"(?<=\d)M\b", " million", text)  # A small m is metres.
+    text = re.sub(r"(?<=\d)B\b", " billion", text)
     text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
     for spelling, plain in _SPELLINGS.items():
         text = re.sub(spelling, plain, text)

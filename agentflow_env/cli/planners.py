@@ -34,8 +34,8 @@ class PlannerFlags(EnvFlags):
     """A model's settings: temperature=0.7 max_tokens=200. A served one also takes those of
     --engine-args, and native_tools=true."""
     env_id: str | None = None
-    """Without it, the run's env; AgentFlow-QA-v0 for the starter, and for once with a --corpus;
-    or else AgentFlow-Search-v0."""
+    """Without it, the run's env; AgentFlow-QA-v0 for starter and once; or else
+    AgentFlow-Search-v0."""
     device: str = "auto"
     """For a planner in this process: cpu, cuda, mps, or the best one here."""
 
@@ -46,7 +46,7 @@ class PlannerFlags(EnvFlags):
                 "No model is chosen: pass --planner, such as starter, or --engine for every role."
             )
         given = self.env_kwargs()
-        env_id, saved = self._trained_in() or (implied_env(self.planner, given), None)
+        env_id, saved = self._trained_in() or (implied_env(self.planner), None)
         if self.env_id not in (None, env_id):
             if saved is not None:
                 console.print(plain(f"Differs from the run: env {self.env_id}, not {env_id}"))

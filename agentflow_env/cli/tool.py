@@ -45,18 +45,21 @@ class RunTool(EnvFlags):
         cast = Cast(settings)
         toolbox = Toolbox(settings, cast, recipe.make_search)
         named = ":" in self.name or find_tool(self.name, BUILT_IN)
+        if named == "compare" and (self.tools or settings.mcp):
+            named = None  # A user's own tool may well have this name.
         tools = toolbox.all([self.name] if named else self.tools)
         name = next(iter(tools)) if named else find_tool(self.name, tools)
         if not name:
             raise InputError(f"No tool {self.name!r}: use {', '.join([*BUILT_IN, *tools])}.")
         text = sys.stdin.read() if self.text == "-" else self.text
+        boundary = Boundary(cast.ledger, None, settings.tool_timeout)
         try:
-            result = call(
-                Boundary(cast.ledger, None, settings.tool_timeout), name, tools[name], text
-            )
+            result = call(boundary, name, tools[name], text)
         except ToolError as error:
             sys.exit(f"error: {plain(str(error))}")
         print(plain(result))
+        if result and boundary.passages and (title := boundary.passages[0].title):
+            print(plain(f"Source: {title}"))
 
 
 def find_recipe(env_id: str) -> Recipe:

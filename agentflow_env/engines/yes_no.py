@@ -6,8 +6,8 @@ worked out again in the same pieces, so no answer depends on what happened to be
 """
 
 import threading
+from collections import OrderedDict
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,8 +20,8 @@ from agentflow_env import models
 from agentflow_env.calls.batching import briefly
 from agentflow_env.linear import pack_frozen_layers
 
-KEPT_PIECES = 128
-"""About two steps for each episode of a batch. A step of the starter takes 2 MB."""
+KEPT_BYTES = 300_000_000
+"""For the starter, about three steps for each episode of a batch."""
 
 
 class _Piece(NamedTuple):
@@ -48,20 +48,30 @@ class YesNoModel:
         output = model.get_output_embeddings().weight
         self._towards_yes = output[yes] - output[no]
         self._lock = threading.Lock()
-        self._piece = lru_cache(maxsize=KEPT_PIECES)(self._run)
+        self._kept: OrderedDict[tuple[str, ...], _Piece] = OrderedDict()
 
     def margin(self, prompts: Sequence[str]) -> float:
         """The logit of yes less that of no, for the last prompt. Each extends the one before."""
         # Unbatched, so that no answer depends on which other episodes happened to be running.
         with self._lock:
-            return briefly(self._piece, tuple(prompts)).margin
+            return briefly(self._margin, prompts)
+
+    def _margin(self, prompts: Sequence[str]) -> float:
+        pieces: list[_Piece] = []
+        for count, prompt in enumerate(prompts, 1):
+            key = tuple(prompts[:count])
+            self._kept[key] = self._kept.pop(key, None) or self._run(prompt, pieces)
+            pieces.append(self._kept[key])
+        while sum(piece.states.nbytes for piece in self._kept.values()) > KEPT_BYTES:
+            self._kept.popitem(last=False)
+        return pieces[-1].margin
 
     @torch.no_grad()
-    def _run(self, prompts: tuple[str, ...]) -> _Piece:
-        tokens = models.encode_chat(self._tokenizer, [{"role": "user", "content": prompts[-1]}])
+    def _run(self, prompt: str, pieces: Sequence[_Piece]) -> _Piece:
+        tokens = models.encode_chat(self._tokenizer, [{"role": "user", "content": prompt}])
         tokens = tokens[-self._context :]
         cache, start = transformers.DynamicCache(config=self._model.config), 0
-        if pieces := [self._piece(prompts[:count]) for count in range(1, len(prompts))]:
+        if pieces:
             start = models.shared_length(pieces[-1].tokens, tokens[:-1])
             states = pieces[0].states
             for piece in pieces[1:]:

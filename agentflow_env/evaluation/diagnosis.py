@@ -142,9 +142,9 @@ def _wrong_answers(unsolved: Groups) -> Iterator[str]:
     if missing >= NOTABLE_SHARE * len(unsolved):
         yield (
             f"In {missing} of the {searched} unsolved groups that read documents, the answer was "
-            "in no passage that `search` retrieved. Look for one with `agentflow tool search`. If "
-            "the corpus lacks it, add the documents; if not, try --tool-args "
-            "search.retriever=hybrid."
+            "in no passage that `search` retrieved. Look for one with `agentflow tool search "
+            "--env-id AgentFlow-QA-v0`. If the corpus lacks it, add the documents; if not, try "
+            "--tool-args search.retriever=hybrid."
         )
     if near >= NOTABLE_SHARE * len(unsolved):
         yield (

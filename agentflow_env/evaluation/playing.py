@@ -36,11 +36,11 @@ def evaluate(
     """Score a planner on the `tasks` given, or else on the env's test split.
 
     The planner is a function, "starter" or "once". Without an `env_id`, the env is
-    AgentFlow-QA-v0 for the starter and for "once" with a corpus, and else AgentFlow-Search-v0.
+    AgentFlow-QA-v0 for those two names, and else AgentFlow-Search-v0.
 
     Returns `accuracy`, `n`, `ci95`, `outages`, `by_kind`, `behaviour`, `usage` and more.
     """
-    env_id = env_id or implied_env(planner, env_kwargs)
+    env_id = env_id or implied_env(planner)
     act = act_with(as_planner(planner))
     with closing(make_held_out(env_id, env_kwargs)) as envs:
         meter, episodes = Meter(), plan_episodes(envs, limit, repeats)

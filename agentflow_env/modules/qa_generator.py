@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from agentflow_env.memory import Memory, Step
 from agentflow_env.questions import MAX_CHARS, Order, is_yes_no, lettered, options, order_of
-from agentflow_env.words import content_words, fold
+from agentflow_env.words import content_words, mentions, plain_words
 
 _ALIKE = 0.6
 """The likeness from which one name passes for a bad copy of another."""
@@ -48,7 +48,8 @@ def qa_generator(memory: Memory) -> str:
         return ""
     question, choices = lettered(memory.question)
     question = " ".join(question[-MAX_CHARS:].split())
-    if named := options(question):
+    named = options(question)
+    if named and _is_choice(question, named, steps):
         answer = _option(question, named, steps)
     elif is_yes_no(question):
         answer = "yes" if _holds(question, steps) else "no"
@@ -87,11 +88,11 @@ def _has_yes_no(choices: Sequence[str]) -> bool:
 
 
 def _plain(text: str) -> str:
-    return " ".join(re.findall(r"\w+", fold(text[:MAX_CHARS])))
+    return plain_words(text[:MAX_CHARS])
 
 
 def _within(part: str, whole: str) -> bool:
-    return bool(_plain(part)) and f" {_plain(part)} " in f" {_plain(whole)} "
+    return mentions(whole[:MAX_CHARS], part[:MAX_CHARS])
 
 
 def _likeness(name: str, text: str) -> float:
@@ -157,6 +158,14 @@ def _traced(names: Sequence[str], steps: Sequence[Step]) -> str | None:
                 if len(found) == 1:
                     return found.pop()
     return _named_in(result, names)
+
+
+def _is_choice(question: str, names: Sequence[str], steps: Sequence[Step]) -> bool:
+    """Whether the steps bear out the options. "Who approves leave, pay or travel?" has none."""
+    if not all(name.islower() for name in names) or len(steps) > 1:
+        return True
+    asks_who = re.match(r"(?i)who\b", question)
+    return not asks_who or _named_in(_result(steps[0]), names) is not None
 
 
 def _option(question: str, names: Sequence[str], steps: Sequence[Step]) -> str:

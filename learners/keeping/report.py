@@ -8,6 +8,7 @@ from typing import Any
 from rich.table import Table
 
 from agentflow_env.learners.advice import show_causes
+from agentflow_env.named_planners import NAMES
 from agentflow_env.terminal import accuracy_table, console, plain
 from agentflow_env.trajectory import Trajectory
 
@@ -57,14 +58,15 @@ def show_result(
     for warning in summary.get("warnings", ()):
         console.print(warning, soft_wrap=True)
     show_causes("Training did not raise the test score", summary.get("diagnosis", []))
-    folder = shlex.quote(str(run))
+    path = f"./{run}" if str(run) in NAMES else str(run)  # Else it would name our planner.
+    folder = shlex.quote(path)
     console.print(plain(f"See the curves:   tensorboard --logdir {folder}"), soft_wrap=True)
     console.print(plain(f"See the episodes: agentflow view {folder}"), soft_wrap=True)
     console.print(plain(f"Score it again:   agentflow eval --planner {folder}"), soft_wrap=True)
     console.print(
         plain(
             "Use it in Python: from agentflow_env.learners.planner import load_planner\n"
-            f"                  action = load_planner({str(run)!r})(observation)"
+            f"                  action = load_planner({path!r})(observation)"
         ),
         soft_wrap=True,
     )

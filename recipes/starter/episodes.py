@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from agentflow_env.action import Action
+from agentflow_env.envs_registry import qa
 from agentflow_env.memory import Memory, Passage, Step
 from agentflow_env.modules import starter_verifier
 from agentflow_env.observation import observe
@@ -11,7 +12,7 @@ from agentflow_env.tools.calculator import calculator
 from agentflow_env.tools.compare import compare
 from agentflow_env.trajectory import Trajectory
 
-MAX_TURNS = 6
+MAX_TURNS = qa.TURNS
 
 
 @dataclass(frozen=True)

@@ -244,3 +244,9 @@ def test_the_answer_is_always_of_the_kind_asked_for(question, compares, asked, r
         assert given_answer in ("yes", "no")
     elif options(question) and not lettered(question)[1]:
         assert given_answer and given_answer in spaced
+
+
+def test_a_list_that_is_no_choice_keeps_the_answer_that_was_found():
+    question = "Who approves leave, expenses or travel?"
+    step = Step(Action("search", question), question, "Dana Whitfield")
+    assert qa_generator(Memory(question, (step,))) == "Dana Whitfield"

@@ -242,3 +242,17 @@ def test_any_text_gives_a_result_or_a_tool_error(word, one, other):
         assert compare(f"{word}: {one}; {other}").strip()
     except ToolError as error:
         assert len(str(error)) < 200
+
+
+@pytest.mark.parametrize(
+    ("text", "result"),
+    [
+        ("more: A = 5M users; B = 900K users", "A"),
+        ("earlier: A = 9 am; B = 2 pm", "A"),
+        ("earlier: A = 03/04/2020; B = 03/15/2020", "A"),
+        ("same: Python 3.1; Python 3.10", "no"),
+        ("same: 10 Downing Street; 10 Main Street", "no"),
+    ],
+)
+def test_values_that_can_be_read_in_two_ways(text, result):
+    assert compare(text) == result

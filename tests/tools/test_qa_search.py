@@ -17,6 +17,11 @@ DOCUMENTS = {
     "Ada of Velm": "Ada of Velm was the daughter of Otto II, Count of Velm, and his wife Irma.",
     "Otto II, Count of Velm": "Otto II was a count. He died in Trier.",
     "Quiet Harbour": "Quiet Harbour is a film directed by Lena Park and Tom Reed.",
+    "Norvik Labs": "Per Dahl founded Norvik Labs, a drug maker.",
+    "Per Dahl": "Per Dahl is a chemist. He studied in Oslo and worked for Bayer.",
+    "Tarsil": "Tarsil is a pill. Tarsil is not an antibiotic.",
+    "Billing": "Owner: Sam Ortiz\nStatus: active",
+    "travel": "Employees can expense taxis.",
 }
 CORPUS = [{"title": title, "text": text} for title, text in DOCUMENTS.items()]
 
@@ -43,6 +48,11 @@ def search():
         ("Who is the father of Ada of Velm?", "Otto II, Count of Velm", "Ada of Velm"),
         ("Is Velocor a beta blocker?", "yes", "Velocor"),
         ("Is Velocor an antibiotic?", "no", "Velocor"),
+        ("Is Tarsil an antibiotic?", "no", "Tarsil"),
+        ("Which company did Per Dahl found?", "Norvik Labs", "Norvik Labs"),
+        ("Can I expense taxis?", "yes", "travel"),
+        ("Who founded Norvik Labs?", "Per Dahl", "Norvik Labs"),
+        ("Who is the owner of Billing?", "Sam Ortiz", "Billing"),
     ],
 )
 def test_an_answer_is_of_the_kind_asked_for_and_names_its_source(search, question, answer, source):
@@ -89,6 +99,8 @@ def test_the_longest_title_in_a_question_is_the_document_that_it_names():
         ("What is the birthplace of the man who won?", "place"),
         ("When did the man who won die?", "date"),
         ("In what year did it open?", "year"),
+        ("Who decides how many run?", "person"),
+        ("When it fails, what is sent?", "other"),
         ("How many staff has it?", "number"),
         ("What did the man who won write?", "other"),
     ],
