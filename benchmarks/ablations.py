@@ -14,7 +14,6 @@ from pathlib import Path
 import tyro
 from ablations_page import Table, accuracy, draw, gains, of_training, with_seeds, write_table
 from measure import ROOT, evaluate, train
-from two_wiki import FLAGS as TWO_WIKI_FLAGS
 
 from agentflow_env.envs_registry.examples import EXAMPLES
 from agentflow_env.evaluation.folder import Result, read_results
@@ -36,13 +35,18 @@ ALGORITHMS = (
 WORLD = ("--env-args", "distractors=true")
 IDEAL = "agentflow_env.envs_registry.world.planners:ideal"
 SETTINGS = {"one-update": ("--minibatches", 1), "rate-5e-4": ("--learning-rate", 5e-4)}
+TWO_WIKI_FLAGS = (
+    *("--tools", "search", "--tool-args", "search.guess=true", "--max-turns", 2),
+    *("--learning-rate", 5e-4, "--steps", 24, "--eval-every", 8),
+    *("--env-args", f"examples={ROOT / 'benchmarks/two_wiki_examples.jsonl'}"),
+)
 READER = "deepset/roberta-base-squad2"
 
 
 @dataclass
 class Ablations:
     two_wiki: Path
-    """The folder that benchmarks/two_wiki.py takes."""
+    """Holds chain-train.jsonl, chain-test.jsonl and corpus.jsonl.gz, in FlashRAG's layout."""
     only: tuple[str, ...] = ()
     """Any of training, algorithms, settings, modules, tool_use, turns, backbone, transfer and
     better_tools."""
@@ -126,7 +130,6 @@ class Ablations:
     def better_tools(self) -> Table:
         tasks = ("--tasks", self.two_wiki / "chain-train.jsonl")
         tests = ("--eval-tasks", self.two_wiki / "chain-test.jsonl")
-        # For as many steps as the other runs, which is half of what two_wiki.py takes.
         usual = self.tested("2wiki", *tasks, *tests, *self.corpus(), *TWO_WIKI_FLAGS)
         flags = ("--tool-args", "search.guess=true", f"search.reader={READER}")
         return gains({READER: [usual, self.score("reader", self.out / "2wiki-0", *flags)]})

@@ -1,6 +1,6 @@
 """Real questions: the starter, `once`, the tools' ceiling, and Flow-GRPO on top of the starter.
 
-python benchmarks/real_questions.py DATA [--parts once ceiling starter world flow_grpo control]
+python benchmarks/real_questions.py DATA [--parts once starter] [--sets 2wiki]
 
 DATA holds 2wiki/, musique/ and hotpotqa/ in FlashRAG's layout, with the files that SETS names.
 The judge is the strict one. What is finished is not run again, so this goes on where it stopped.
@@ -9,13 +9,15 @@ Choose settings with --split train, which scores the training files.
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import gymnasium as gym
 import tyro
+import untaught
 from gold_steps import fill, plan_of
 from measure import FLOW_GRPO, ROOT, evaluate, hardware, read, train
 
@@ -25,15 +27,17 @@ from agentflow_env.envs_registry.world.generate import make_world
 from agentflow_env.evaluation.folder import read_episodes
 from agentflow_env.evaluation.stats import interval, paired_interval
 from agentflow_env.modules.benchmark_judges import f1_judge
+from agentflow_env.trajectory import Trajectory
 
 SETS = {
     "2wiki": {"train": "dev-train.jsonl", "corpus": "corpus-12k.jsonl.gz"},
     "musique": {"train": "train.jsonl", "corpus": "corpus.jsonl.gz"},
     "hotpotqa": {"train": "train.jsonl", "corpus": "corpus.jsonl.gz"},
 }
+UNTAUGHT_STEPS = 8
 LEARNERS = {"flow_grpo": FLOW_GRPO, "control": ROOT / "benchmarks/shuffled_control.py"}
 
-Part = Literal["once", "ceiling", "starter", "world", "flow_grpo", "control"]
+Part = Literal["once", "ceiling", "starter", "world", "flow_grpo", "control", "untaught"]
 Scores = dict[str, dict[str, Any]]
 """For each question, its `kind`, `reward`, `answer` and `gold`."""
 
@@ -42,7 +46,7 @@ Scores = dict[str, dict[str, Any]]
 class Benchmark:
     data: tyro.conf.Positional[Path]
     out: Path = Path("runs/real-questions")
-    parts: tuple[Part, ...] = ("once", "ceiling", "starter", "world", "flow_grpo", "control")
+    parts: tuple[Part, ...] = get_args(Part)
     sets: tuple[str, ...] = tuple(SETS)
     split: Literal["train", "test"] = "test"
 
@@ -53,6 +57,8 @@ class Benchmark:
             print_table(f"{name}, {self.split}", {part: row for part, row in rows.items() if row})
         if "world" in self.parts:
             print_table("unseen wordings", {"starter": self.world()})
+        if "untaught" in self.parts:
+            print_table("implied comparisons", self.untaught())
 
     def score(self, name: str, part: Part) -> Scores:
         folder = self.out / self.split / name / part
@@ -77,18 +83,40 @@ class Benchmark:
             {"question": task.question, "answer": task.answers[0], "kind": task.kind}
             for task in world.tasks[self.split][:200]
         ]
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, rows in (("tasks", tasks), ("corpus", world.documents)):
-            (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-        files = folder / "tasks.jsonl", folder / "corpus.jsonl"
-        return score_planner(folder / "starter", starter.NAME, *files)
+        files = write_files(folder, {"tasks": tasks, "corpus": world.documents})
+        return score_planner(folder / "starter", starter.NAME, files["tasks"], files["corpus"])
+
+    def untaught(self) -> dict[str, Scores]:
+        """The test scores of a run on a kind of question that the starter's lessons lack."""
+        folder = self.out / "untaught"
+        files = write_files(folder, untaught.make_files())
+        flags = ("--tasks", files["train"], "--eval-tasks", files["test"])
+        flags += ("--corpus", files["corpus"], "--model", starter.NAME, "--steps", UNTAUGHT_STEPS)
+        train(folder / "run", *flags, timed=False)
+        rows = {}
+        for name, when in (("once", "once"), ("starter", "before"), ("flow_grpo", "after")):
+            episodes = read(folder / "run" / f"eval_{when}.json")["episodes"]
+            rows[name] = as_scores(Trajectory(**episode) for episode in episodes)
+        return rows
+
+
+def write_files(folder: Path, rows: dict[str, list[Any]]) -> dict[str, Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = {name: folder / f"{name}.jsonl" for name in rows}
+    for name, path in paths.items():
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows[name]))
+    return paths
+
+
+def as_scores(episodes: Iterable[Trajectory]) -> Scores:
+    return {e.info["question"]: {**e.info, "reward": e.reward} for e in episodes}
 
 
 def score_planner(folder: Path, planner: str | Path, tasks: Path, corpus: Path) -> Scores:
     # A second turn would only repeat the search, and so end the episode with the same answer.
     one_turn = ("--max-turns", 1, "--verifier", "rule") if planner == "once" else ()
     evaluate(folder, "--planner", planner, "--tasks", tasks, "--corpus", corpus, *one_turn)
-    return {e.info["question"]: {**e.info, "reward": e.reward} for e in read_episodes(folder)}
+    return as_scores(read_episodes(folder))
 
 
 def ceiling(folder: Path, tasks: Path, corpus: Path) -> Scores:
@@ -119,6 +147,8 @@ def ceiling(folder: Path, tasks: Path, corpus: Path) -> Scores:
 
 def print_table(title: str, rows: dict[str, Scores]) -> None:
     """A row for each planner. The last column pairs it with the starter, question by question."""
+    if not rows:
+        return
     kinds = sorted({one["kind"] for scores in rows.values() for one in scores.values()})
     header = [title, "n", "accuracy (95% interval)", "F1", *kinds, "against the starter"]
     print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
