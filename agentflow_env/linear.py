@@ -4,6 +4,7 @@ PyTorch sends fp32 products to MKL, which repacks the weights on every call and 
 oneDNN, which PyTorch also ships, can keep them packed.
 """
 
+import os
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,12 +17,33 @@ from torch import Tensor
 MAX_PARAMETERS = 10**9
 """Packed weights are a second copy, so larger models are left alone."""
 
+# oneDNN, and PyTorch's wrapper of it, each keep code for the last 1,024 shapes that were multiplied,
+# at half a megabyte a shape. Texts come in every length, so that fills up and is seldom of use.
+# Both read their setting at the first product.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "128")
+
 
 def pack_frozen_layers(model: torch.nn.Module, copy: bool = True) -> None:
     """Call this last: the packed copies do not follow later changes to the frozen weights.
 
     A copy pays off in passes of a few tokens. Without one, oneDNN reads the weights as they are.
     """
+    for name, layer in _packable_layers(model):
+        weight = layer.weight.detach()
+        # Under an adapter, short passes use `Merged` instead.
+        packed = _pack(weight) if copy and not name.endswith("base_layer") else weight
+        vars(layer)["forward"] = partial(_forward, packed, weight, layer.bias)
+
+
+def pack_in_place(model: torch.nn.Module) -> None:
+    """Keep the packed weights alone, in a model that is only ever run without gradients."""
+    for _, layer in _packable_layers(model):
+        vars(layer)["forward"] = partial(_product, _pack(layer.weight.detach()), layer.bias)
+        layer.weight.data = torch.empty(0)
+
+
+def _packable_layers(model: torch.nn.Module) -> Iterator[tuple[str, torch.nn.Linear]]:
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return
     if not torch.backends.mkldnn.is_available():
@@ -33,10 +55,7 @@ def pack_frozen_layers(model: torch.nn.Module, copy: bool = True) -> None:
             p.is_cpu and p.dtype == torch.float32 and not p.requires_grad
             for p in layer.parameters()
         ):
-            weight = layer.weight.detach()
-            # Under an adapter, short passes use `Merged` instead.
-            packed = _pack(weight) if copy and not name.endswith("base_layer") else weight
-            vars(layer)["forward"] = partial(_forward, packed, weight, layer.bias)
+            yield name, layer
 
 
 class Merged:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from agentflow_env.envs_registry import search
 from agentflow_env.envs_registry.settings import EnvSettings
-from agentflow_env.modules.qa_generator import qa_generator
+from agentflow_env.modules.qa_generator import qa_generator, training_generator
 from agentflow_env.modules.starter_verifier import load_starter_verifier
 from agentflow_env.tools.qa_search import make_qa_search
 
@@ -24,6 +24,7 @@ RECIPE = replace(
     make_search=make_qa_search,
     load_verifier=load_starter_verifier,
     generator=qa_generator,
+    training_generator=training_generator,
     announces_stand_ins=False,
     turns=TURNS,
     examples=(),

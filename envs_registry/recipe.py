@@ -44,6 +44,8 @@ class Recipe:
     load_verifier: Callable[[], Verifier] | None = None
     """Gives a verifier with weights, which is used unless the user names one, such as "rule"."""
     generator: Generator = rule_generator
+    training_generator: Generator | None = None
+    """Takes the generator's place when the `train` split is asked for."""
     announces_stand_ins: bool = True
     """Whether users with tasks of their own are told what the rules cannot do."""
     judge: str = "strict"
@@ -138,6 +140,9 @@ class Recipe:
                     "A benchmark's questions are for testing: pass --tasks to train on."
                 )
             tasks = list(own[settings.split or next(iter(own))])
+        generator = self.generator
+        if settings.split == "train" and self.training_generator:
+            generator = self.training_generator
         setup = {
             "tools": {
                 name: describe(name, tool).partition(": ")[2] for name, tool in tools.items()
@@ -162,7 +167,7 @@ class Recipe:
             "tool_timeout": settings.tool_timeout,
             "ledger": cast.ledger,
             "verifier": self.verifier,
-            "generator": self.generator,
+            "generator": generator,
             **modules,
         }
 

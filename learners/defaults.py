@@ -12,9 +12,11 @@ QA_DEFAULTS: dict[str, Any] = {
     "steps": 24,
     "groups": 8,
     "group_size": 6,
-    "learning_rate": 2e-4,
+    "learning_rate": 3e-4,
     "eval_every": 8,
-    "task_replay": 0.5,
+    "task_replay": 0.25,
+    "schedule": "linear",
+    "max_nodes": 256,
 }
 """For reinforcement learning in the QA env. Any setting may be listed; the rate is for LoRA."""
 

@@ -13,6 +13,7 @@ from agentflow_env import once, starter
 from agentflow_env.errors import InputError, require_number
 from agentflow_env.files import FORMAT_VERSION, read_json, require_empty, write_json
 from agentflow_env.learners.batch import Row, Sample
+from agentflow_env.learners.heap import release_free_memory
 from agentflow_env.learners.keeping.checkpoints import best_checkpoint, is_run, verify
 from agentflow_env.learners.model.parallel import gathered
 from agentflow_env.learners.model.policy import Policy
@@ -70,9 +71,11 @@ class ModelPlanner:
         A fresh cache also makes a resumed run round as an unbroken one does.
         """
         self.sampler.refresh()
+        release_free_memory()
         with nullcontext() if self._served else gathered(self.policy.model):
             yield
         self.sampler.refresh()
+        release_free_memory()
 
     def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
         self.policy.save(folder, weights)

@@ -11,7 +11,7 @@ from agentflow_env import starter
 from agentflow_env.calls.usage import Meter
 from agentflow_env.errors import InputError
 from agentflow_env.evaluation.playing import EPISODES_AT_ONCE, make_split
-from agentflow_env.learners import ranks
+from agentflow_env.learners import heap, ranks
 from agentflow_env.learners.advice import Adviser
 from agentflow_env.learners.algorithm import Algorithm
 from agentflow_env.learners.collect import Collector
@@ -39,6 +39,7 @@ class Run:
     """Everything that can fail on bad input is loaded before the folder is made."""
 
     def __init__(self, settings: Algorithm, stack: ExitStack) -> None:
+        heap.share_one_heap()
         self.settings, self._meter, self.clock = settings, Meter(), Clock()
         device = stack.enter_context(ranks.joined(settings.device))
         if settings.fsdp and ranks.count() == 1:

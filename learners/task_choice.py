@@ -1,6 +1,6 @@
 """Choosing a batch's tasks, so that episodes are spent where there is a signal.
 
-A group whose rewards are all equal teaches nothing, and on real questions most groups are such:
+A group whose rewards are all equal teaches nothing, and on real questions half are such:
 the task is always solved, or it is beyond the tools. So a share of each batch replays tasks whose
 latest group had a signal. The rest goes through all tasks in passes. In a pass each kind of task
 is spread evenly, and a task whose latest group had no signal sits out the next pass.

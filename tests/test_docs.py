@@ -61,7 +61,8 @@ def small(words, tiny):
         return ["--steps", 2]
     if words[0] == "train":
         flags = [f"--{name}={value}" for name, value in SMALL.items()]
-        return [*flags, "--steps", 1, "--model", tiny]
+        model = [] if "starter" in words else ["--model", tiny]
+        return [*flags, "--steps", 1, *model]
     return {"eval": ["--limit", 1], "view": ["--no-open"]}.get(words[0], [])
 
 

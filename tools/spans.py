@@ -39,7 +39,7 @@ _DATED = re.compile(
     rf"""
     (?: ^ \d{{3}} | (?: ^ | [(,] \s? | \b [a-z]+ \s ) \d{{4}} ) (?! [\d.] | \s [A-Z] )  # a year
     | \d \s {_MONTH} | {_MONTH} \s \d                   # a day
-    | ^ (?: \d+ (?: \s? \W \s \d+ )? | {_MONTH} ) $     # a piece of either
+    | ^ \W* (?: \d+ (?: \s? \W \s \d+ )? | {_MONTH} ) \W* $  # a piece of either
     """,
     re.VERBOSE,
 )
@@ -76,6 +76,8 @@ _NO_NAME = re.compile(r" (?!(?:of|the|d[aeiu]|v[ao]n|der|al|ibn|bint?)\b)[a-z]|[
 _PLURAL = re.compile(r"\b(are|were|two|three|both|all)\b", re.IGNORECASE)
 _AND = re.compile(r",? and (?=[A-Z])")
 _QUALIFIER = re.compile(r"\s*\([^()]*\)")
+_UNCLOSED = re.compile(r"(?<=\S)\s*\([^()]*$")
+"""A bracket that the span opens and does not close, as in "Ann Lee (born"."""
 _BREAK = re.compile(r"[a-z]{3}\. |[();]")
 
 
@@ -106,8 +108,8 @@ def best_answer(question: str, reading: Reading, names: Container[str]) -> Answe
         span = whole_words(reading.text, (start, end))
         if not is_choice:
             span = _fit(question, kind, reading, span, names)
-        answer = reading.text[slice(*span)].strip()
-        if not answer or not is_of_kind(answer, kind):
+        answer = _UNCLOSED.sub("", reading.text[slice(*span)].strip())
+        if not re.search(r"\w", answer) or not is_of_kind(answer, kind):
             continue
         if not is_choice and repeats_question(answer, question):
             continue

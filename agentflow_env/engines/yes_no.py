@@ -18,10 +18,10 @@ from torch import Tensor
 
 from agentflow_env import models
 from agentflow_env.calls.batching import briefly
-from agentflow_env.linear import pack_frozen_layers
+from agentflow_env.linear import pack_in_place
 
-KEPT_BYTES = 300_000_000
-"""For the starter, about three steps for each episode of a batch."""
+KEPT_BYTES = 150_000_000
+"""For the starter, about the latest two steps of each episode of a batch."""
 
 
 class _Piece(NamedTuple):
@@ -41,8 +41,8 @@ class YesNoModel:
         self._tokenizer, model = models.load_chat_model(base, torch.float32)
         adapted = peft.PeftModel.from_pretrained(model, str(adapter), torch_device="cpu")
         model = adapted.merge_and_unload().eval().requires_grad_(False)
-        pack_frozen_layers(model, copy=False)
         self._model = model.get_decoder()
+        pack_in_place(self._model)
         self._context = model.config.max_position_embeddings
         yes, no = (self._tokenizer.encode(w, add_special_tokens=False)[0] for w in ("yes", "no"))
         output = model.get_output_embeddings().weight
@@ -60,7 +60,9 @@ class YesNoModel:
         pieces: list[_Piece] = []
         for count, prompt in enumerate(prompts, 1):
             key = tuple(prompts[:count])
-            self._kept[key] = self._kept.pop(key, None) or self._run(prompt, pieces)
+            if key not in self._kept:
+                self._kept[key] = self._run(prompt, pieces)
+            self._kept.move_to_end(key)
             pieces.append(self._kept[key])
         while sum(piece.states.nbytes for piece in self._kept.values()) > KEPT_BYTES:
             self._kept.popitem(last=False)

@@ -60,6 +60,40 @@ def qa_generator(memory: Memory) -> str:
     return _letter(choices, answer, steps) if choices else answer
 
 
+def training_generator(memory: Memory) -> str:
+    """No answer for a plan that broke down, since a right one would reward the breakdown.
+
+    A guess at a choice is right half of the time, and so is a comparison of made-up figures. An
+    unreadable action only wastes a turn, but it is short, so each of its tokens weighs heavily.
+    """
+    steps = [step for step in memory.steps if step.ok]
+    question = " ".join(lettered(memory.question)[0][-MAX_CHARS:].split())
+    if not steps or any(step.action is None for step in memory.steps):
+        return ""
+    if _makes_up_figures(memory.question, steps) or not _is_settled(question, steps):
+        return ""
+    return qa_generator(memory)
+
+
+def _makes_up_figures(question: str, steps: Sequence[Step]) -> bool:
+    """Whether a last `compare` was given a figure that is in neither the question nor a result."""
+    *before, last = steps
+    known = " ".join([question, *map(_result, before)])
+    used, found = (set(re.findall(r"\d+", text.replace(",", ""))) for text in (_asked(last), known))
+    return _is_compare(last) and not used <= found
+
+
+def _is_settled(question: str, steps: Sequence[Step]) -> bool:
+    last = steps[-1]
+    if _verdict(last) is not None or (last.action and last.action.tool != "search"):
+        return True
+    named = options(question)
+    if named and _is_choice(question, named, steps):
+        # The reader cannot order things, so an option that it picks for an order is a guess too.
+        return _order_asked(question)[0] is None and _named_in(_result(last), named) is not None
+    return not is_yes_no(question)
+
+
 def _result(step: Step) -> str:
     return step.result.strip()
 

@@ -4,55 +4,66 @@
 
 DATA_FOLDER holds decompositions/{2wiki,musique,break}.jsonl, hotpotqa/train.jsonl and
 2wiki/corpus.jsonl.gz. The same command goes on with a build that was stopped.
+
+There are three rounds, and each goes on from the one before. The first teaches planning. In it a
+verdict is one token among dozens, and is hardly learned. So the second weighs every turn alike, and
+has many questions that end after one step. That makes the planner ask too many questions whole,
+which the third undoes.
 """
 
 import argparse
-import random
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-import decompositions
 import frames
-from episodes import Lesson, as_trajectory, searched
+import rounds
+from episodes import Lesson, as_trajectory
+from rounds import SEED
 from safetensors.torch import load_file, save
 
 from agentflow_env.errors import plain_errors
 from agentflow_env.evaluation.folder import EPISODES, read_episodes
 from agentflow_env.files import to_json, write_whole
+from agentflow_env.learners.algorithm import ByTurn
+from agentflow_env.learners.batch import Group, episodes_of, rows_of
 from agentflow_env.learners.keeping.checkpoints import list_checkpoints
 from agentflow_env.learners.keeping.folder import CONFIG_FILE
 from agentflow_env.learners.loop import train
 from agentflow_env.learners.sft import SFT
-from agentflow_env.memory import Step
 from agentflow_env.modules.starter_verifier import INSTRUCTIONS
-from agentflow_env.tools.qa_search import make_qa_search
 
-SEED = 0
 BATCH = 6
 WEIGHTS = "adapter_model.safetensors"
 
 
-def gather(data: Path) -> list[Lesson]:
-    tool = make_qa_search(data / "2wiki" / "corpus.jsonl.gz")
+class SFTByTurn(SFT):
+    """Every turn counts alike, however few its tokens."""
 
-    @cache
-    def search(query: str) -> Step:
-        found = tool(query)
-        return searched(query, str(found), found.passages[0].title if found else "")
+    LENGTH_POWER: ClassVar[float] = 0.0
+    """A turn's share of the loss grows with this power of its length. In plain SFT it is 1."""
 
-    steps = data / "decompositions"
-    lessons = [
-        *decompositions.two_wiki(steps / "2wiki.jsonl", SEED, 340, search),
-        *decompositions.musique(steps / "musique.jsonl", SEED, 380),
-        *decompositions.hotpot(data / "hotpotqa" / "train.jsonl", SEED, 110),
-        *decompositions.break_steps(steps / "break.jsonl", SEED, 130),
-        *frames.lessons(SEED),
-    ]
-    return random.Random(SEED).sample(lessons, len(lessons))
+    def loss_weights(self, groups: Sequence[Group]) -> ByTurn:
+        total = sum(len(row) ** self.LENGTH_POWER for row in rows_of(groups))
+        return [
+            [len(row) ** self.LENGTH_POWER / (total * len(row)) for row in episode.rows]
+            for episode in episodes_of(groups)
+        ]
+
+
+class SFTBetween(SFTByTurn):
+    """Halfway between counting every turn alike and every token alike."""
+
+    LENGTH_POWER = 0.5
+
+
+ROUNDS = [
+    (rounds.planning, SFT, 1.2e-3),
+    (rounds.stopping, SFTByTurn, 7e-4),
+    (rounds.practice, SFTBetween, 7e-4),
+]
 
 
 def write_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> str:
@@ -67,7 +78,7 @@ def write_episodes(lessons: list[Lesson], path: Path) -> None:
         print(f"{count:5} {source}: {kind}")
 
 
-def teach(episodes: Path, model: str, out: Path, steps: int | None) -> Path:
+def teach(algorithm: type[SFT], rate: float, model: str, out: Path, steps: int | None) -> Path:
     """Returns the last checkpoint.
 
     A run needs an env to score on. This one has a few invented facts, and chooses nothing.
@@ -75,9 +86,10 @@ def teach(episodes: Path, model: str, out: Path, steps: int | None) -> Path:
     facts = [one for one in frames.lessons(SEED + 1, 200) if one.kind == "one hop"]
     tasks = [{"question": one.question, "answer": one.steps[0].result} for one in facts]
     documents = [{"title": "Notes", "text": "{question} {answer}.".format(**t)} for t in tasks]
+    episodes = out / EPISODES
     steps, run = steps or len(read_episodes(episodes)) // BATCH, out / "run"
     train(
-        SFT(
+        algorithm(
             env_id="AgentFlow-QA-v0",
             tasks=write_lines(out / "check" / "tasks.jsonl", tasks),
             corpus=write_lines(out / "check" / "corpus.jsonl", documents),
@@ -92,7 +104,7 @@ def teach(episodes: Path, model: str, out: Path, steps: int | None) -> Path:
             group_size=1,
             lora_rank=16,
             lora_share=0.6,
-            learning_rate=1.2e-3,
+            learning_rate=rate,
             schedule="linear",
             warmup_steps=10,
             eval_every=steps,
@@ -122,12 +134,16 @@ def main() -> None:
     parser.add_argument("--episodes-only", action="store_true", help="stop before training")
     parser.add_argument("--steps", type=int, help="batches to learn from; without it, one pass")
     flags = parser.parse_args()
-    episodes = flags.out / "episodes" / EPISODES
+    model = flags.model
     with plain_errors():
-        if not episodes.exists():
-            write_episodes(gather(flags.data), episodes)
+        for gather, algorithm, rate in ROUNDS:
+            folder = flags.out / gather.__name__
+            if not (folder / EPISODES).exists():
+                write_episodes(gather(flags.data), folder / EPISODES)
+            if not flags.episodes_only:
+                model = str(teach(algorithm, rate, model, folder, flags.steps))
         if not flags.episodes_only:
-            keep(teach(episodes, flags.model, flags.out, flags.steps), flags.out / "starter")
+            keep(Path(model), flags.out / "starter")
             print(f"The adapter is in {flags.out / 'starter'}")
 
 

@@ -17,6 +17,7 @@ from agentflow_env.memory import Step
 DOMAINS = tomllib.loads(Path(__file__).with_name("domains.toml").read_text(encoding="utf-8"))
 KINDS: dict[str, dict[str, Any]] = DOMAINS["kinds"]
 QUESTIONS: dict[str, list[str]] = DOMAINS["questions"]
+BIOGRAPHY: dict[str, list[str]] = DOMAINS["biography"]
 RETRY_SHARE = 0.075
 
 # Where a comparative is not among the usual ones, `compare` is given a plain one.
@@ -598,6 +599,25 @@ class Framer(Inventor):
     def plain_sum(self) -> Drawn:
         question, step = self._sum("no_amount", {}, self.numbers(1))
         return question, [step]
+
+
+class Biographer(Framer):
+    """Frames on people, half of whom have the long names and ranks that must be copied whole."""
+
+    def name(self, kind: str) -> str:
+        if kind == "person" and self.chance(0.5):
+            return self.expand(self.pick(BIOGRAPHY["names"]))
+        return super().name(kind)
+
+    def life_of_relative(self) -> Drawn:
+        [person] = self._things("person", 1)
+        role = self.pick(BIOGRAPHY["roles"])
+        first = self._search(f"Who is the {role} of {{x}}?", person, self.name("person"), [])
+        mention = self.pick([f"{person.name}'s {role}"] * 3 + [f"the {role} of {person.name}"])
+        question, ask, kind = self.pick(BIOGRAPHY["facts"]).split(" => ")
+        result = self.date(self.years(1)[0], 0.8) if kind == "date" else self.name(kind)
+        last = self._search(ask, Thing("person", "person", first.result, mention), result, [])
+        return self.expand(question).format(x=mention), [first, last]
 
 
 _MIX: list[tuple[str, int, Callable[[Framer], Drawn]]] = [

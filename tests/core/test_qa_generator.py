@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from agentflow_env.action import Action
 from agentflow_env.memory import Memory, Step
 from agentflow_env.modules.benchmark_judges import choice_judge
-from agentflow_env.modules.qa_generator import qa_generator
+from agentflow_env.modules.qa_generator import qa_generator, training_generator
 from agentflow_env.questions import is_yes_no, lettered, options
 from agentflow_env.tasks import Task
 
 
-def answer(question, *steps):
+def answer(question, *steps, generator=qa_generator):
     """Each step is "SUB-GOAL -> RESULT". It is a search unless it starts with "compare "."""
     memory = Memory(question)
     for text in steps:
@@ -19,7 +19,7 @@ def answer(question, *steps):
         action = Action(tool, asked.removeprefix("compare "))
         fault = None if result else "tool_error"
         memory = memory.with_step(Step(action, action.sub_goal, result, fault=fault))
-    return qa_generator(memory)
+    return generator(memory)
 
 
 @pytest.mark.parametrize(
@@ -250,3 +250,33 @@ def test_a_list_that_is_no_choice_keeps_the_answer_that_was_found():
     question = "Who approves leave, expenses or travel?"
     step = Step(Action("search", question), question, "Dana Whitfield")
     assert qa_generator(Memory(question, (step,))) == "Dana Whitfield"
+
+
+@pytest.mark.parametrize(
+    ("question", "last", "expected"),
+    [
+        ("Which is older, Heat or Up?", "compare older: Heat = 1995; Up = 2009 -> Heat", ""),
+        ("Which is older, Heat or Up?", "Who made Up? -> Pixar", ""),
+        ("Which is older, Heat or Up?", "Which is older, Heat or Up? -> Heat", ""),
+        ("Which is a cartoon, Heat or Up?", "Which is a cartoon, Heat or Up? -> Up", "Up"),
+        ("Are Heat and Up from the same country?", "Where is Up from? -> America", ""),
+        ("Is Up a cartoon?", "Is Up a cartoon? -> yes", "yes"),
+        ("Who made Up?", "Who made Up? -> Pixar", "Pixar"),
+    ],
+)
+def test_in_training_only_a_settled_question_is_answered(question, last, expected):
+    assert answer(question, last) != ""
+    assert answer(question, last, generator=training_generator) == expected
+
+
+def test_in_training_a_sound_comparison_is_answered_unless_an_action_was_unreadable():
+    plan = ["When was Heat made? -> 1995", "When was Up made? -> May 29, 2009"]
+    plan.append("compare older: Heat = 1995; Up = 2009 -> Heat")
+
+    def after_an_unreadable_action(memory):
+        unreadable = Step(None, "", "", fault="bad_action")
+        return training_generator(Memory(memory.question, (unreadable, *memory.steps)))
+
+    question = "Which is older, Heat or Up?"
+    assert answer(question, *plan, generator=training_generator) == "Heat"
+    assert answer(question, *plan, generator=after_an_unreadable_action) == ""

@@ -40,6 +40,13 @@ def test_the_verifier_stops_at_the_end_of_a_chain_and_steps_keep_their_passages(
     assert env.metadata["setup"]["verifier"] == "starter"
 
 
+@pytest.mark.parametrize(("split", "reward"), [("train", 0), ("test", 1), (None, 1)])
+def test_a_lucky_guess_earns_nothing_in_training(split, reward):
+    tasks = [{"question": f"Is Velocor {age} years old?", "answer": "no"} for age in range(20)]
+    env = gym.make(starter.ENV_ID, tasks=tasks, corpus=CORPUS, split=split, max_turns=1)
+    assert play(env, "Who founded Halden Pharma?")[0][1] == reward
+
+
 def test_a_replay_has_the_sources(tmp_path):
     settings = {"tasks": TASKS, "corpus": CORPUS, "verifier": "rule"}
     observations = [

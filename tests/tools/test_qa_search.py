@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -107,6 +108,17 @@ def test_the_longest_title_in_a_question_is_the_document_that_it_names():
 )
 def test_the_kind_of_answer_that_a_question_asks_for(question, kind):
     assert spans.kind_asked(question) == kind
+
+
+@pytest.mark.parametrize(
+    ("starts", "ends"),
+    [([5, 0, 0, 0], [0, 0, 5, 0]), ([1, 0, 0, 5], [1, 0, 0, 5])],
+    ids=["an open bracket", "a bracket alone"],
+)
+def test_an_answer_has_no_stray_bracket(starts, ends):
+    offsets = np.array([(3, 8), (9, 10), (10, 14), (14, 15)])
+    reading = reader.Reading("T. Leeds (near)", 1, offsets, np.array(starts), np.array(ends), 0)
+    assert spans.best_answer("Where is it?", reading, set()).text in ("Leeds", "Leeds (near)")
 
 
 @settings(max_examples=25)
