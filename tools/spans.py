@@ -77,7 +77,6 @@ _PLURAL = re.compile(r"\b(are|were|two|three|both|all)\b", re.IGNORECASE)
 _AND = re.compile(r",? and (?=[A-Z])")
 _QUALIFIER = re.compile(r"\s*\([^()]*\)")
 _UNCLOSED = re.compile(r"(?<=\S)\s*\([^()]*$")
-"""A bracket that the span opens and does not close, as in "Ann Lee (born"."""
 _BREAK = re.compile(r"[a-z]{3}\. |[();]")
 
 
@@ -108,7 +107,8 @@ def best_answer(question: str, reading: Reading, names: Container[str]) -> Answe
         span = whole_words(reading.text, (start, end))
         if not is_choice:
             span = _fit(question, kind, reading, span, names)
-        answer = _UNCLOSED.sub("", reading.text[slice(*span)].strip())
+        span = before_open_bracket(reading.text, span)
+        answer = reading.text[slice(*span)].strip()
         if not re.search(r"\w", answer) or not is_of_kind(answer, kind):
             continue
         if not is_choice and repeats_question(answer, question):
@@ -144,6 +144,13 @@ def whole_words(text: str, span: Span) -> Span:
 
 def _is_latin_pair(pair: str) -> bool:
     return pair.isalpha() and pair.isascii()
+
+
+def before_open_bracket(text: str, span: Span) -> Span:
+    """Without a bracket that it opens and does not close, as in "Ann Lee (born"."""
+    start, end = span
+    unclosed = _UNCLOSED.search(text[start:end])
+    return (start, start + unclosed.start()) if unclosed else span
 
 
 def is_of_kind(answer: str, kind: Kind) -> bool:

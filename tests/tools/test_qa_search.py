@@ -121,6 +121,13 @@ def test_an_answer_has_no_stray_bracket(starts, ends):
     assert spans.best_answer("Where is it?", reading, set()).text in ("Leeds", "Leeds (near)")
 
 
+def test_a_subjects_full_name_is_no_place_even_with_a_bracket_after_it():
+    text = "Ann Lee. Ann May Lee (born 1950) is from Leeds"
+    offsets = np.array([(9, 20), (21, 26), (27, 31), (41, 46)])
+    reading = reader.Reading(text, 7, offsets, np.array([9, 0, 0, 6]), np.array([0, 0, 9, 1]), 0)
+    assert spans.best_answer("Where was Ann Lee born?", reading, set()).text.endswith("Leeds")
+
+
 @settings(max_examples=25)
 @given(
     st.sampled_from(["Who is it?", "Where is it?", "When was it?", "What is it?"]),
