@@ -17,9 +17,9 @@ from torch import Tensor
 MAX_PARAMETERS = 10**9
 """Packed weights are a second copy, so larger models are left alone."""
 
-# oneDNN, and PyTorch's wrapper of it, each keep code for the last 1,024 shapes that were multiplied,
-# at half a megabyte a shape. Texts come in every length, so that fills up and is seldom of use.
-# Both read their setting at the first product.
+# oneDNN, and PyTorch's wrapper of it, each keep code for the last 1,024 shapes of a product, at
+# half a megabyte a shape. Texts come in every length, so that fills up and is seldom of use. Both
+# read their setting at the first product.
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
 os.environ.setdefault("LRU_CACHE_CAPACITY", "128")
 

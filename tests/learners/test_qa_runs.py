@@ -40,7 +40,8 @@ def adapter(tiny, tmp_path_factory):
 def files(adapter, jsonl, monkeypatch):
     monkeypatch.setattr(starter, "FOLDER", adapter)
     jsonl("corpus.jsonl", [{"title": "Books", "text": "Ada wrote every book."}])
-    jsonl("tasks.jsonl", [{"question": f"Who wrote book {i}?", "answer": "Ada"} for i in range(9)])
+    questions = [f"Who wrote book {number}?" for number in range(1, 10)]
+    jsonl("tasks.jsonl", [{"question": question, "answer": "Ada"} for question in questions])
 
 
 @pytest.fixture
