@@ -46,8 +46,7 @@ def qa_generator(memory: Memory) -> str:
     steps = [step for step in memory.steps if step.ok]
     if not steps:
         return ""
-    question, choices = lettered(memory.question)
-    question = " ".join(question[-MAX_CHARS:].split())
+    question, choices = _question_and_choices(memory)
     named = options(question)
     if named and _is_choice(question, named, steps):
         answer = _option(question, named, steps)
@@ -67,12 +66,18 @@ def training_generator(memory: Memory) -> str:
     unreadable action only wastes a turn, but it is short, so each of its tokens weighs heavily.
     """
     steps = [step for step in memory.steps if step.ok]
-    question = " ".join(lettered(memory.question)[0][-MAX_CHARS:].split())
+    question, _ = _question_and_choices(memory)
     if not steps or any(step.action is None for step in memory.steps):
         return ""
     if _makes_up_figures(memory.question, steps) or not _is_settled(question, steps):
         return ""
     return qa_generator(memory)
+
+
+def _question_and_choices(memory: Memory) -> tuple[str, Sequence[str]]:
+    """The question on one line, and any lettered choices that follow it."""
+    question, choices = lettered(memory.question)
+    return " ".join(question[-MAX_CHARS:].split()), choices
 
 
 def _makes_up_figures(question: str, steps: Sequence[Step]) -> bool:
